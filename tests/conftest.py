@@ -1,0 +1,41 @@
+import functools
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+REAL_DATA = Path(os.environ.get("VIDPACK_TEST_DATA", Path(__file__).parents[2] / "shared" / "data"))
+
+
+@functools.cache
+def gpu_present():
+    try:
+        import cupy
+
+        return cupy.cuda.runtime.getDeviceCount() > 0
+    except Exception:
+        return False
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu") and not gpu_present():
+        if os.environ.get("VIDPACK_REQUIRE_GPU"):
+            pytest.fail("VIDPACK_REQUIRE_GPU is set, but there is no GPU")
+        pytest.skip("no GPU")
+
+
+@pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+def device(request):
+    return request.param
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    """Other people's videos and label files, which the repository can't hold."""
+    if not REAL_DATA.is_dir():
+        pytest.skip("no real test data: set VIDPACK_TEST_DATA")
+    return REAL_DATA

@@ -1,0 +1,25 @@
+"""Every error that vidpack raises on purpose. Each message names the cause and the mend."""
+
+
+class VidpackError(Exception):
+    """The job could not be finished."""
+
+
+class UsageError(VidpackError, ValueError):
+    """An option, argument or label file is wrong."""
+
+
+class DatasetError(VidpackError):
+    """A dataset is missing, damaged, too new, or was replaced while it was open."""
+
+
+class DatasetBusyError(VidpackError):
+    """Another run holds the dataset."""
+
+
+class DeviceError(VidpackError):
+    """The GPU or the cluster can't be used."""
+
+
+class VideoError(VidpackError):
+    """One video can't be converted. A run records the reason and goes on."""

@@ -1,0 +1,1 @@
+"""One run: plan it against the ledger, schedule it, commit it, report it."""

@@ -1,0 +1,1 @@
+"""What a recipe means: frames, geometry and values. NumPy only."""

@@ -1,0 +1,22 @@
+"""A part of a video that is sampled as a video of its own."""
+
+from dataclasses import dataclass
+from fractions import Fraction
+
+Box = tuple[float, float, float, float]
+PointPair = tuple[float, float, float, float]
+
+
+@dataclass(frozen=True, slots=True)
+class Segment:
+    """The frames with `start <= time < end`, in seconds from the first frame; None is open-ended.
+
+    `box` is left, top, right, bottom in pixels of the upright picture. Each of `points` is a
+    picture x, y and the output x, y that it should land on.
+    """
+
+    labels: tuple[int, ...] = ()
+    start: Fraction | None = None
+    end: Fraction | None = None
+    box: Box | None = None
+    points: tuple[PointPair, ...] | None = None

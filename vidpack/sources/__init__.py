@@ -1,0 +1,1 @@
+"""Finding videos and their labels."""

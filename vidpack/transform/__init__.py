@@ -1,0 +1,1 @@
+"""From pictures to tensors, on the CPU or with CUDA."""

@@ -1,0 +1,39 @@
+"""The CUDA sources, compiled on first use."""
+
+import functools
+import os
+import re
+from importlib import resources
+from pathlib import Path
+from typing import Any
+
+_INCLUDE = re.compile(r'^#include "(.+)"$', re.MULTILINE)
+
+
+@functools.cache
+def load_kernel(file: str, name: str, *defines: str) -> Any:
+    """The `extern "C"` kernel `name` of `file`, built with `defines` such as "OUTPUT=float"."""
+    import cupy
+
+    options = ("--std=c++17", *(f"-D{define}" for define in defines))
+    return cupy.RawKernel(_with_headers(file, set()), name, options=options)
+
+
+def keep_cache_in_memory_without_a_home() -> None:
+    """CuPy stores compiled kernels under the home folder, which cron jobs may lack."""
+    cache = Path(os.environ.get("CUPY_CACHE_DIR") or os.path.expanduser("~/.cupy/kernel_cache"))
+    try:
+        cache.mkdir(parents=True, exist_ok=True)
+    except OSError:
+        pass
+    if not os.access(cache, os.W_OK):
+        os.environ["CUPY_CACHE_IN_MEMORY"] = "1"
+
+
+def _with_headers(file: str, seen: set[str]) -> str:
+    """Pastes headers in, because CuPy's cache would not notice a change to an included file."""
+    if file in seen:
+        return ""
+    seen.add(file)
+    source = resources.files(__name__).joinpath(file).read_text().replace("#pragma once\n", "")
+    return _INCLUDE.sub(lambda match: _with_headers(match[1], seen), source)

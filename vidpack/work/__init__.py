@@ -1,0 +1,1 @@
+"""Converting one video, and the processes that do it."""
