@@ -1,0 +1,62 @@
+"""The facts of a decoded picture that decide how it is transformed."""
+
+from fractions import Fraction
+from typing import NamedTuple
+
+
+class Orientation(NamedTuple):
+    """How stored pixels become the upright picture: mirror the stored axes, then swap them."""
+
+    reverse_rows: bool = False
+    reverse_columns: bool = False
+    transpose: bool = False
+
+
+class Component(NamedTuple):
+    """Sample x of a row is element `x * step + offset` of that row in `plane`."""
+
+    plane: int
+    step: int = 1
+    offset: int = 0
+
+
+class PixelLayout(NamedTuple):
+    """Where Y, U, V (or R, G, B, or grey alone) lie. Planes after the first may be subsampled."""
+
+    model: str
+    components: tuple[Component, ...]
+    bits: int = 8
+    low_padding_bits: int = 0
+    chroma_row_shift: int = 0
+    chroma_column_shift: int = 0
+
+    @property
+    def sample_bytes(self) -> int:
+        return 1 if self.bits <= 8 else 2
+
+    def shifts(self, plane: int) -> tuple[int, int]:
+        return (self.chroma_row_shift, self.chroma_column_shift) if plane else (0, 0)
+
+
+class ColourTags(NamedTuple):
+    """Code points of ITU-T H.273, in which 2 means unspecified."""
+
+    matrix: int = 2
+    transfer: int = 2
+    primaries: int = 2
+    full_range: bool = False
+
+
+class PictureFormat(NamedTuple):
+    height: int
+    width: int
+    layout: PixelLayout
+    colour: ColourTags = ColourTags()
+    orientation: Orientation = Orientation()
+    sample_aspect: Fraction = Fraction(1)
+
+    @property
+    def upright_size(self) -> tuple[int, int]:
+        return (
+            (self.width, self.height) if self.orientation.transpose else (self.height, self.width)
+        )

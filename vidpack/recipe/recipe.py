@@ -1,0 +1,243 @@
+"""The options that decide the tensors."""
+
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import Any
+
+from vidpack.recipe import affine as matrices
+from vidpack.recipe.norms import NORMS, Triple
+from vidpack.recipe.options import (
+    SIDES,
+    SIZE,
+    SWITCH,
+    TEXT,
+    Kind,
+    choice,
+    option,
+    options_of,
+    require,
+    to_float,
+    to_floats,
+    to_int,
+    triple,
+    whole,
+)
+
+FRAMES, PIXELS, VALUES, LABELS = "Which frames", "Which pixels", "Which values", "Which labels"
+LAYOUTS = ("cthw", "tchw", "thwc")
+
+
+def _clip_count(value: Any) -> int | str:
+    return "all" if str(value).lower() == "all" else to_int(value, 1)
+
+
+def _rate(value: Any) -> Fraction:
+    require(0 < to_float(value) <= 1e6)
+    return Fraction(str(value))
+
+
+def _crop_count(value: Any) -> int:
+    require(to_int(value, 1) in (1, 3, 5, 10))
+    return int(value)
+
+
+def _matrix(value: Any) -> tuple[float, ...]:
+    a, b, c, d, e, f = numbers = to_floats(value)
+    matrices.invert([[a, b, c], [d, e, f]])
+    return numbers
+
+
+def _margin(value: Any) -> float:
+    require(0 <= to_float(value) <= 100)
+    return to_float(value)
+
+
+@dataclass(frozen=True, eq=False)
+class Recipe(Mapping[str, Any]):
+    """How a dataset's tensors are made.
+
+    Each option is an attribute. A recipe is also a read-only mapping of the values as they are
+    stored, so `vidpack.convert(folder, **dataset.recipe)` makes a matching dataset.
+    """
+
+    seq: int = option(16, whole(1, "T"), FRAMES, "Frames in a clip.")
+    sample: str = option(
+        "window",
+        choice("window", "uniform", "random"),
+        FRAMES,
+        "Runs of frames, frames spread over the whole video, or runs that start at random.",
+    )
+    clips: int | str = option(
+        "all",
+        Kind(_clip_count, "a whole number, 1 or more, or all", "K|all"),
+        FRAMES,
+        "Clips from each video; 1 for uniform and random sampling.",
+    )
+    stride: int = option(1, whole(1, "S"), FRAMES, "Step between a clip's frames.")
+    hop: int | None = option(
+        None, whole(1, "H"), FRAMES, "Step between windows; seq times stride if left out."
+    )
+    fps: Fraction | None = option(
+        None,
+        Kind(_rate, "a rate above 0, such as 15, 7.5 or 30000/1001", "F"),
+        FRAMES,
+        "Resample to this frame rate first.",
+    )
+    short: str = option(
+        "pad",
+        choice("pad", "loop", "skip"),
+        FRAMES,
+        "For a video shorter than a clip: repeat its last frame, start again, or give no clip.",
+    )
+    seed: int = option(
+        0,
+        Kind(lambda value: to_int(value, 0, 2**64), "a whole number, 0 or more", "N"),
+        FRAMES,
+        "Seed of random sampling.",
+    )
+
+    size: tuple[int, int] = option((224, 224), SIZE, PIXELS, "Output size.")
+    fit: str = option(
+        "letterbox",
+        choice("letterbox", "crop", "stretch"),
+        PIXELS,
+        "Keep the whole picture inside a border, cut off what overhangs, or distort it.",
+    )
+    resize: int | tuple[int, int] | None = option(
+        None, SIDES, PIXELS, "Short side, or size, to scale to before the cut. Implies --fit crop."
+    )
+    crops: int = option(
+        1,
+        Kind(_crop_count, "1, 3, 5 or 10", "1|3|5|10"),
+        PIXELS,
+        "Crops of each clip. Implies --fit crop.",
+    )
+    fill: Triple = option(
+        (0.0, 0.0, 0.0),
+        triple("numbers from 0 to 255", lambda value: 0 <= value <= 255),
+        PIXELS,
+        "Border colour, 0 to 255.",
+    )
+    interp: str = option(
+        "bilinear", choice("bilinear", "bicubic", "nearest"), PIXELS, "Resampling filter."
+    )
+    antialias: bool = option(True, SWITCH, PIXELS, "Widen the filter when shrinking.")
+    flip: bool = option(False, SWITCH, PIXELS, "Mirror left to right.")
+    rotate: float = option(
+        0.0,
+        Kind(to_float, "an angle in degrees", "DEG"),
+        PIXELS,
+        "Turn anticlockwise about the output's centre.",
+    )
+    affine: tuple[float, ...] | None = option(
+        None,
+        Kind(_matrix, "six numbers a,b,c,d,e,f that form an invertible matrix", "a,b,c,d,e,f"),
+        PIXELS,
+        "A picture-to-output matrix, as cv2.warpAffine takes it, in place of --fit.",
+    )
+    sar: str = option(
+        "display",
+        choice("display", "ignore"),
+        PIXELS,
+        "Honour non-square pixels, or ignore them as training frameworks do.",
+    )
+
+    norm: str | None = option("imagenet", choice(*NORMS), VALUES, "A named mean and std.")
+    mean: Triple = option(
+        NORMS["imagenet"].mean,
+        triple("numbers", lambda value: True),
+        VALUES,
+        "R,G,B means: in 0..1 units with --std, in 0..255 units with --scale.",
+    )
+    std: Triple | None = option(
+        NORMS["imagenet"].std,
+        triple("numbers above 0", lambda value: value > 0),
+        VALUES,
+        "Gives (x/255 - mean) / std.",
+    )
+    scale: Triple | None = option(
+        None,
+        triple("numbers other than 0", lambda value: value != 0),
+        VALUES,
+        "Gives (x - mean) * scale, as in DeepStream and TensorRT configs.",
+    )
+    channels: str = option(
+        "rgb", choice("rgb", "bgr", "gray", aliases={"grey": "gray"}), VALUES, "Channel order."
+    )
+    layout: str = option(
+        "cthw",
+        choice(*LAYOUTS, aliases={name.replace("t", "s"): name for name in LAYOUTS}),
+        VALUES,
+        "Axis order of a clip; cthw is RRR..GGG..BBB.",
+    )
+    dtype: str = option(
+        "float32",
+        choice("float32", "float16", "uint8"),
+        VALUES,
+        "Stored type. uint8 is normalized on reading.",
+    )
+    matrix: str = option(
+        "auto",
+        choice("auto", "bt601", "bt709", "bt2020"),
+        VALUES,
+        "YUV matrix; auto follows the stream's tag, and BT.601 without one.",
+    )
+    hdr: str = option(
+        "tonemap", choice("tonemap", "keep"), VALUES, "Map PQ and HLG to SDR, or keep the codes."
+    )
+
+    split: str | None = option(
+        None, TEXT, LABELS, "Only this split of the label file, or this top folder of INPUT."
+    )
+    box_margin: float = option(
+        0.0,
+        Kind(_margin, "a share of the box from 0 up, such as 0.1", "SHARE"),
+        LABELS,
+        "Grow each side of a label file's box by this share of its width or height.",
+    )
+
+    def __getitem__(self, name: str) -> Any:
+        if name not in RECIPE_OPTIONS:
+            raise KeyError(name)
+        value = getattr(self, name)
+        if isinstance(value, Fraction):
+            decimal = int(value) if value.denominator == 1 else float(value)
+            return decimal if Fraction(str(decimal)) == value else str(value)
+        return list(value) if isinstance(value, tuple) else value
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(RECIPE_OPTIONS)
+
+    def __len__(self) -> int:
+        return len(RECIPE_OPTIONS)
+
+    def __eq__(self, other: object) -> bool:
+        return vars(self) == vars(other) if isinstance(other, Recipe) else super().__eq__(other)
+
+    def __hash__(self) -> int:
+        return hash(tuple(vars(self).values()))
+
+
+RECIPE_OPTIONS = options_of(Recipe)
+
+
+def channel_count(recipe: Recipe) -> int:
+    return 1 if recipe.channels == "gray" else 3
+
+
+def clip_shape(recipe: Recipe) -> tuple[int, ...]:
+    sides = {"c": channel_count(recipe), "t": recipe.seq, "h": recipe.size[0], "w": recipe.size[1]}
+    return tuple(sides[axis] for axis in recipe.layout)
+
+
+def frame_shape(recipe: Recipe) -> tuple[int, ...]:
+    """A clip's shape without its time axis."""
+    return tuple(
+        n for axis, n in zip(recipe.layout, clip_shape(recipe), strict=True) if axis != "t"
+    )
+
+
+def clip_bytes(recipe: Recipe) -> int:
+    return math.prod(clip_shape(recipe)) * {"float32": 4, "float16": 2, "uint8": 1}[recipe.dtype]

@@ -1,0 +1,149 @@
+"""From a stored recipe, a preset and options to one checked recipe."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from vidpack.errors import DatasetError, UsageError
+from vidpack.recipe.describe import spell
+from vidpack.recipe.norms import NORMS, Statistics, name_of
+from vidpack.recipe.options import flag, parse_options
+from vidpack.recipe.recipe import RECIPE_OPTIONS, Recipe, clip_bytes
+
+MAX_CLIP_BYTES = 4 * 2**30
+
+
+def resolve_recipe(*layers: Mapping[str, Any]) -> Recipe:
+    """Lays each mapping of options over the ones before it."""
+    values: dict[str, Any] = {}
+    for layer in layers:
+        given = parse_options(RECIPE_OPTIONS, layer)
+        values = _without_displaced(values, given) | given | _statistics(values, given)
+    recipe = Recipe(**_with_implied(values))
+    _check(recipe)
+    return recipe
+
+
+def stored_recipe(stored: Mapping[str, Any]) -> Recipe:
+    unknown = sorted(set(stored) - set(RECIPE_OPTIONS))
+    if unknown:
+        raise DatasetError(f"the stored recipe has the unknown key {unknown[0]!r}: upgrade vidpack")
+    try:
+        return resolve_recipe(stored)
+    except UsageError as error:
+        raise DatasetError(f"the stored recipe is damaged: {error}") from None
+
+
+def require_same(stored: Recipe, asked: Recipe) -> None:
+    names = [name for name in stored if stored[name] != asked[name]]
+    if stored.norm and asked.norm:
+        names = [name for name in names if name not in Statistics._fields]
+    if names:
+        differences = "; ".join(
+            f"{flag(name)} is {spell(stored[name])} there and {spell(asked[name])} here"
+            for name in names
+        )
+        raise UsageError(
+            f"the dataset has another recipe ({differences}): "
+            "use its values, choose another -o, or add --overwrite"
+        )
+
+
+def _without_displaced(values: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
+    """Drops the earlier options that only make sense beside a choice that has now changed."""
+    displaced = set()
+    if given.get("sample", values.get("sample", "window")) != values.get("sample", "window"):
+        displaced |= {"clips", "hop"} | ({"stride"} if given["sample"] == "uniform" else set())
+    if given.get("clips", "all") != "all":
+        displaced |= {"hop"}
+    if "affine" in given or given.get("fit", "crop") != "crop":
+        displaced |= {"fit", "resize", "crops"}
+    if "resize" in given or given.get("crops", 1) > 1:
+        displaced |= {"fit"}
+    return {name: value for name, value in values.items() if name not in displaced}
+
+
+def _statistics(values: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
+    if not given.keys() & {"norm", *Statistics._fields}:
+        return {}
+    if "std" in given and "scale" in given:
+        raise UsageError("--std and --scale are two ways to say one thing: give one of them")
+    base = NORMS[given["norm"]]._asdict() if "norm" in given else values
+    divisor = "std" if "std" in given else "scale" if "scale" in given else None
+    divisor = divisor or next((name for name in ("std", "scale") if base.get(name)), None)
+    if divisor is None:
+        raise UsageError("--mean needs --std (0..1 units) or --scale (0..255 units) beside it")
+    inherited = base["mean"] if base.get(divisor) else None
+    mean = given.get("mean") or inherited or ((0.0, 0.0, 0.0) if divisor == "scale" else None)
+    if mean is None:
+        raise UsageError("--std needs --mean beside it")
+    statistics = Statistics(mean, **{divisor: given.get(divisor) or base[divisor]})
+    return {"norm": name_of(statistics), **statistics._asdict()}
+
+
+def _with_implied(values: dict[str, Any]) -> dict[str, Any]:
+    values = dict(values)
+    if values.get("sample", "window") != "window":
+        values.setdefault("clips", 1)
+    if "resize" in values or values.get("crops", 1) > 1:
+        values.setdefault("fit", "crop")
+    if values.get("hop") == values.get("seq", Recipe.seq) * values.get("stride", Recipe.stride):
+        del values["hop"]
+    return values
+
+
+def _check(recipe: Recipe) -> None:
+    for wrong, message in _faults(recipe):
+        if wrong:
+            raise UsageError(message)
+
+
+def _faults(recipe: Recipe) -> list[tuple[bool, str]]:
+    height, width = recipe.size
+    if isinstance(recipe.resize, tuple):
+        too_small = recipe.resize[0] < height or recipe.resize[1] < width
+    else:
+        too_small = recipe.resize is not None and recipe.resize < min(height, width)
+    cuts = recipe.resize is not None or recipe.crops > 1
+    statistics = [each for each in (recipe.mean, recipe.std, recipe.scale) if each]
+    return [
+        (
+            recipe.sample != "window" and recipe.clips == "all",
+            f"--sample {recipe.sample} needs a number for --clips, such as 1",
+        ),
+        (
+            recipe.hop is not None and recipe.clips != "all",
+            "--hop only spaces windows: drop it, or use --sample window with --clips all",
+        ),
+        (
+            recipe.sample == "uniform" and recipe.stride > 1,
+            "--sample uniform spreads frames over the whole video: drop --stride",
+        ),
+        (
+            recipe.affine is not None and (cuts or recipe.fit != Recipe.fit),
+            "--affine takes the place of --fit, --resize and --crops: drop it or them",
+        ),
+        (
+            cuts and recipe.fit != "crop",
+            f"--resize and --crops cut the picture: drop them, or drop --fit {recipe.fit}",
+        ),
+        (
+            too_small,
+            f"--resize {spell(recipe['resize'])} is smaller than --size {height}x{width}: "
+            "raise the one or lower the other",
+        ),
+        (
+            recipe.std is not None and max(recipe.mean) > 2,
+            "with --std, --mean is in 0..1 units: divide both by 255, or use --mean with --scale",
+        ),
+        (
+            recipe.channels == "gray"
+            and recipe.norm is None
+            and any(len(set(each)) > 1 for each in statistics),
+            "--channels gray has one channel: give --mean and --std one value each",
+        ),
+        (
+            clip_bytes(recipe) > MAX_CLIP_BYTES,
+            f"one clip would take {clip_bytes(recipe) / 2**30:.1f} GiB and the limit is 4 GiB: "
+            "lower --seq or --size",
+        ),
+    ]

@@ -1,0 +1,99 @@
+"""Which frames go into which clip."""
+
+import hashlib
+import itertools
+from collections.abc import Sequence
+from dataclasses import dataclass
+from fractions import Fraction
+
+import numpy as np
+from numpy.typing import NDArray
+
+from vidpack.errors import VideoError
+from vidpack.recipe.recipe import Recipe
+from vidpack.recipe.segment import Segment
+from vidpack.recipe.timeline import Numbers, Timeline
+
+MAX_SAMPLED_FRAMES = 50_000_000
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """A video's rows, in order of segment, clip and crop."""
+
+    view: NDArray[np.int32]
+    frames: Numbers
+    short_segments: int
+    empty_segments: int
+
+
+def sample_video(
+    recipe: Recipe, timeline: Timeline, path: str, segments: Sequence[Segment]
+) -> Sample:
+    views = [np.empty((0, 3), np.int32)]
+    frames = [np.empty((0, recipe.seq), np.int64)]
+    short = empty = 0
+    for number, segment in enumerate(segments):
+        first = 0 if segment.start is None else timeline.first_from(segment.start)
+        stop = len(timeline) if segment.end is None else timeline.first_from(segment.end)
+        if first >= stop:
+            empty += 1
+            continue
+        clips, is_short = sample_frames(recipe, timeline.part(first, stop), path)
+        short += is_short
+        frames.append(np.repeat(first + clips, recipe.crops, axis=0))
+        clip, crop = np.divmod(np.arange(len(clips) * recipe.crops), recipe.crops)
+        views.append(np.stack([np.full_like(clip, number), clip, crop], axis=1).astype(np.int32))
+    return Sample(np.concatenate(views), timeline.stand_ins(np.concatenate(frames)), short, empty)
+
+
+def sample_frames(recipe: Recipe, timeline: Timeline, path: str) -> tuple[Numbers, bool]:
+    """The (clips, seq) frame numbers of one video, and whether it is shorter than a clip."""
+    count = timeline.count_at(recipe.fps) if recipe.fps else len(timeline)
+    positions = sample_positions(recipe, count, path)
+    frames = timeline.frames_at(positions, recipe.fps) if recipe.fps else positions
+    return frames, count < span(recipe)
+
+
+def span(recipe: Recipe) -> int:
+    return (recipe.seq - 1) * recipe.stride + 1
+
+
+def sample_positions(recipe: Recipe, count: int, path: str = "") -> Numbers:
+    """The (clips, seq) positions taken from `count` of them."""
+    if count < span(recipe) and recipe.short == "skip":
+        return np.empty((0, recipe.seq), np.int64)
+    last_start = max(count - span(recipe), 0)
+    hop = recipe.hop or recipe.seq * recipe.stride
+    clips = last_start // hop + 1 if isinstance(recipe.clips, str) else recipe.clips
+    if clips * recipe.crops * recipe.seq > MAX_SAMPLED_FRAMES:
+        raise VideoError(
+            f"it would give {clips * recipe.crops:,} clips, over the limit of "
+            f"{MAX_SAMPLED_FRAMES:,} sampled frames a video"
+        )
+    steps = np.arange(recipe.seq, dtype=np.int64)
+    if recipe.sample == "uniform":
+        halves = 2 * (steps * clips + np.arange(clips)[:, None]) + 1
+        return halves * count // (2 * clips * recipe.seq)
+    if recipe.sample == "random":
+        starts = _random_starts(recipe.seed, path, clips, last_start)
+    elif recipe.clips == "all":
+        starts = list(range(0, last_start + 1, hop))
+    elif clips == 1:
+        starts = [last_start // 2]
+    else:
+        starts = [round(Fraction(clip * last_start, clips - 1)) for clip in range(clips)]
+    positions = np.array(starts, np.int64)[:, None] + steps * recipe.stride
+    return positions % count if recipe.short == "loop" else np.minimum(positions, count - 1)
+
+
+def _random_starts(seed: int, path: str, clips: int, last_start: int) -> list[int]:
+    """Draws without repeats while there is a choice. A hash never changes; NumPy's streams may."""
+    rounds, remainder = divmod(clips, last_start + 1)
+    drawn: set[int] = set()
+    for draw in itertools.count():
+        if len(drawn) == remainder:
+            break
+        digest = hashlib.sha256(f"{seed}/{draw}/{path}".encode(errors="surrogateescape")).digest()
+        drawn.add(int.from_bytes(digest, "big") % (last_start + 1))
+    return sorted([*drawn, *(start for _ in range(rounds) for start in range(last_start + 1))])

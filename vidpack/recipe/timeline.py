@@ -1,0 +1,65 @@
+"""When each frame of a video is shown."""
+
+import math
+from dataclasses import dataclass
+from fractions import Fraction
+
+import numpy as np
+from numpy.typing import NDArray
+
+Numbers = NDArray[np.int64]
+
+
+@dataclass(frozen=True, eq=False)
+class Timeline:
+    """Frame n is shown from `ticks[n] * tick` seconds; the last one until `end * tick`."""
+
+    ticks: Numbers
+    tick: Fraction
+    end: int
+    time_base: Fraction
+    """The container's resolution, which says how far its timestamps may have been rounded."""
+    decodable: Numbers | None = None
+    """The frames that decode, if some were lost."""
+
+    def __len__(self) -> int:
+        return len(self.ticks)
+
+    @classmethod
+    def regular(cls, count: int, rate: Fraction, time_base: Fraction) -> "Timeline":
+        return cls(np.arange(count, dtype=np.int64), 1 / rate, count, time_base)
+
+    def seconds(self, frames: Numbers) -> NDArray[np.float64]:
+        return self.ticks[frames].astype(np.float64) * self.tick.numerator / self.tick.denominator
+
+    def first_from(self, seconds: Fraction) -> int:
+        """The number of frames that are shown before `seconds`."""
+        tick = min(math.ceil(seconds / self.tick), self.end)
+        return int(np.searchsorted(self.ticks, max(tick, 0)))
+
+    def part(self, first: int, stop: int) -> "Timeline":
+        """Frames `first` to `stop`, as a video of their own."""
+        origin = int(self.ticks[first])
+        end = int(self.ticks[stop]) if stop < len(self) else self.end
+        return Timeline(self.ticks[first:stop] - origin, self.tick, end - origin, self.time_base)
+
+    def count_at(self, rate: Fraction) -> int:
+        """The number of positions after resampling to `rate`."""
+        return math.ceil(self.end * self.tick * rate)
+
+    def frames_at(self, positions: Numbers, rate: Fraction) -> Numbers:
+        """The frame on screen at each position's time."""
+        step, slack = 1 / (rate * self.tick), self.time_base / (2 * self.tick)
+        exact = positions.astype(object) * (step.numerator * slack.denominator)
+        exact += slack.numerator * step.denominator
+        latest = (exact // (step.denominator * slack.denominator)).astype(np.int64)
+        return np.searchsorted(self.ticks, latest, side="right") - 1
+
+    def stand_ins(self, frames: Numbers) -> Numbers:
+        """Each frame itself, or the nearest that decodes (the earlier of two)."""
+        if self.decodable is None:
+            return frames
+        place = np.searchsorted(self.decodable, frames)
+        before = self.decodable[np.maximum(place - 1, 0)]
+        after = self.decodable[np.minimum(place, len(self.decodable) - 1)]
+        return np.where(abs(frames - before) <= abs(after - frames), before, after)
