@@ -1,6 +1,7 @@
 """Where the picture lands in the output."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from fractions import Fraction
 from typing import NamedTuple
@@ -13,6 +14,13 @@ from vidpack.recipe.picture import PictureFormat
 from vidpack.recipe.recipe import Recipe
 from vidpack.recipe.segment import Box, PointPair
 from vidpack.recipe.timeline import Numbers
+
+_ROUNDINGS: dict[str, Callable[[Fraction], int]] = {
+    "floor": math.floor,
+    "ceil": math.ceil,
+    "half-even": round,
+    "half-up": lambda value: math.floor(value + Fraction(1, 2)),
+}
 
 
 class Framing(NamedTuple):
@@ -45,7 +53,8 @@ class Placement:
 
 
 def place(recipe: Recipe, picture: PictureFormat, framing: Framing) -> Placement:
-    turn = _mirror_and_turn(recipe, mirrored=recipe.flip != (framing.crop >= 5))
+    spot, mirror_crop = _spot_and_mirror(recipe, framing.crop)
+    turn = _mirror_and_turn(recipe, mirrored=recipe.flip != mirror_crop)
     if framing.points:
         pairs = np.array(framing.points)
         return Placement(compose(turn, fit_points(pairs[:, :2], pairs[:, 2:])))
@@ -57,7 +66,7 @@ def place(recipe: Recipe, picture: PictureFormat, framing: Framing) -> Placement
     aspect = picture.sample_aspect if recipe.sar == "display" else Fraction(1)
     stretch_y, stretch_x = (aspect, 1) if picture.orientation.transpose else (1, aspect)
     scaled = _scaled_size(recipe, Fraction(height * stretch_y), Fraction(width * stretch_x))
-    cut_y, cut_x = _cut(recipe, scaled, framing.crop % 5)
+    cut_y, cut_x = _cut(recipe, scaled, spot)
     scale_y, scale_x = scaled[0] / height, scaled[1] / width
     fitted = np.array(
         [
@@ -98,22 +107,42 @@ def _scaled_size(recipe: Recipe, height: Fraction, width: Fraction) -> tuple[int
         ratio = recipe.resize / min(height, width)
     else:
         ratio = max(recipe.size[0] / height, recipe.size[1] / width)
-    return math.floor(height * ratio), math.floor(width * ratio)
+    rounded = _ROUNDINGS[recipe.side_rounding]
+    return rounded(height * ratio), rounded(width * ratio)
 
 
-def _cut(recipe: Recipe, scaled: tuple[int, int], crop: int) -> tuple[int, int]:
+def _spot_and_mirror(recipe: Recipe, crop: int) -> tuple[int, bool]:
+    """Which of the cuts a crop number stands for, and whether it is that cut's mirror."""
+    if recipe.crops == 10 and recipe.crop_order == "mmaction2":
+        return crop // 2, crop % 2 == 1
+    return crop % 5, crop >= 5
+
+
+def _cut(recipe: Recipe, scaled: tuple[int, int], spot: int) -> tuple[int, int]:
     """The output's top left corner in the scaled picture; negative where fill comes first."""
     slack_y, slack_x = scaled[0] - recipe.size[0], scaled[1] - recipe.size[1]
-    centre_y, centre_x = (
-        slack // 2 if slack >= 0 else -(-slack // 2) for slack in (slack_y, slack_x)
-    )
+    if recipe.crops >= 5:
+        (middle_y, end_y), (middle_x, end_x) = _stops(recipe, slack_y), _stops(recipe, slack_x)
+        return ((0, 0), (0, end_x), (end_y, 0), (end_y, end_x), (middle_y, middle_x))[spot]
+    centre_y, centre_x = _centre(recipe, slack_y), _centre(recipe, slack_x)
     if recipe.crops == 1:
         return centre_y, centre_x
-    if recipe.crops == 3 and slack_y > slack_x:
-        return (0, centre_y, slack_y)[crop], centre_x
-    if recipe.crops == 3:
-        return centre_y, (0, centre_x, slack_x)[crop]
-    return ((0, 0), (0, slack_x), (slack_y, 0), (slack_y, slack_x), (centre_y, centre_x))[crop]
+    middle, end = _stops(recipe, max(slack_y, slack_x))
+    along = ((0, end, middle) if recipe.crop_order == "mmaction2" else (0, middle, end))[spot]
+    return (along, centre_x) if slack_y > slack_x else (centre_y, along)
+
+
+def _centre(recipe: Recipe, slack: int) -> int:
+    return _ROUNDINGS[recipe.crop_rounding](Fraction(slack, 2)) if slack >= 0 else -(-slack // 2)
+
+
+def _stops(recipe: Recipe, slack: int) -> tuple[int, int]:
+    """The offsets of the middle cut and the far one along an axis."""
+    if recipe.crop_order == "mmaction2":
+        # It moves in whole steps, so its far cut can stop short of the edge.
+        middle = slack // 2 if recipe.crops == 3 else slack // 4 * 2
+        return middle, 2 * middle
+    return _centre(recipe, slack), slack
 
 
 def _region(picture: PictureFormat, box: Box | None, margin: float) -> list[tuple[int, int]]:

@@ -26,6 +26,7 @@ from vidpack.recipe.options import (
 )
 
 FRAMES, PIXELS, VALUES, LABELS = "Which frames", "Which pixels", "Which values", "Which labels"
+RULES = "Framework rules (presets set these)"
 LAYOUTS = ("cthw", "tchw", "thwc")
 
 
@@ -196,6 +197,37 @@ class Recipe(Mapping[str, Any]):
         Kind(_margin, "a share of the box from 0 up, such as 0.1", "SHARE"),
         LABELS,
         "Grow each side of a label file's box by this share of its width or height.",
+    )
+
+    clip_rule: str = option(
+        "default",
+        choice("default", "torchvision", "transformers", "pyslowfast", "tao"),
+        RULES,
+        "Whose formula picks the frames of a fixed number of clips.",
+    )
+    fps_rule: str = option(
+        "time",
+        choice("time", "index"),
+        RULES,
+        "Resample by timestamp, or by frame number and average rate as torchvision does.",
+    )
+    side_rounding: str = option(
+        "floor",
+        choice("floor", "half-up"),
+        RULES,
+        "How the long side is rounded when scaling for a crop.",
+    )
+    crop_rounding: str = option(
+        "floor",
+        choice("floor", "half-even", "ceil"),
+        RULES,
+        "How the offset of a centre crop is rounded.",
+    )
+    crop_order: str = option(
+        "default",
+        choice("default", "mmaction2"),
+        RULES,
+        "Whose order and offsets the 3, 5 or 10 crops follow.",
     )
 
     def __getitem__(self, name: str) -> Any:

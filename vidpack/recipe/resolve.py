@@ -1,5 +1,6 @@
 """From a stored recipe, a preset and options to one checked recipe."""
 
+import dataclasses
 from collections.abc import Mapping
 from typing import Any
 
@@ -15,12 +16,14 @@ MAX_CLIP_BYTES = 4 * 2**30
 def resolve_recipe(*layers: Mapping[str, Any]) -> Recipe:
     """Lays each mapping of options over the ones before it."""
     values: dict[str, Any] = {}
+    idle_as_given: set[str] = set()
     for layer in layers:
         given = parse_options(RECIPE_OPTIONS, layer)
         values = _without_displaced(values, given) | given | _statistics(values, given)
+        idle_as_given |= given.keys() & _idle_rules(Recipe(**_with_implied(values))).keys()
     recipe = Recipe(**_with_implied(values))
     _check(recipe)
-    return recipe
+    return _without_idle_rules(recipe, refused=idle_as_given)
 
 
 def stored_recipe(stored: Mapping[str, Any]) -> Recipe:
@@ -51,15 +54,70 @@ def require_same(stored: Recipe, asked: Recipe) -> None:
 def _without_displaced(values: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
     """Drops the earlier options that only make sense beside a choice that has now changed."""
     displaced = set()
-    if given.get("sample", values.get("sample", "window")) != values.get("sample", "window"):
-        displaced |= {"clips", "hop"} | ({"stride"} if given["sample"] == "uniform" else set())
+    sample = values.get("sample", "window")
+    if given.get("sample", sample) != sample:
+        displaced |= {"clips", "hop"}
+        displaced |= {"stride", "fps"} if given["sample"] == "uniform" else set()
     if given.get("clips", "all") != "all":
         displaced |= {"hop"}
+    if "hop" in given:
+        displaced |= {"clips"}
     if "affine" in given or given.get("fit", "crop") != "crop":
         displaced |= {"fit", "resize", "crops"}
-    if "resize" in given or given.get("crops", 1) > 1:
-        displaced |= {"fit"}
-    return {name: value for name, value in values.items() if name not in displaced}
+    if "resize" in given or given.get("crops", 1) > 1 or "fit" in given:
+        displaced |= {"fit", "affine"}
+    kept = {name: value for name, value in values.items() if name not in displaced}
+    if "size" in given and _too_small(kept.get("resize"), given["size"]):
+        del kept["resize"]
+        kept["fit"] = "crop"
+    return kept
+
+
+def _too_small(resize: int | tuple[int, int] | None, size: tuple[int, int]) -> bool:
+    if isinstance(resize, tuple):
+        return resize[0] < size[0] or resize[1] < size[1]
+    return resize is not None and resize < min(size)
+
+
+def _without_idle_rules(recipe: Recipe, refused: set[str]) -> Recipe:
+    """Resets the rules that later options left with no effect, so equal tensors mean equal recipes.
+
+    A rule that never had an effect is a mistake, and is refused.
+    """
+    while idle := _idle_rules(recipe):
+        name, needs = next(iter(idle.items()))
+        if name in refused:
+            raise UsageError(f"{flag(name)} {recipe[name]} has no effect here: it needs {needs}")
+        recipe = dataclasses.replace(recipe, **{name: getattr(Recipe, name)})
+    return recipe
+
+
+def _idle_rules(recipe: Recipe) -> dict[str, str]:
+    """The framework rules that are set and change nothing, each with what it would take."""
+    sample = "uniform" if recipe.clip_rule == "transformers" else "window"
+    clips_ruled = recipe.sample == sample and recipe.clips != "all"
+    cropped = recipe.fit == "crop"
+    conditions = {
+        "clip_rule": (clips_ruled, f"--sample {sample} and a number for --clips"),
+        "fps_rule": (
+            recipe.fps is not None and not (clips_ruled and recipe.clip_rule == "pyslowfast"),
+            "--fps, and a --clip-rule other than pyslowfast",
+        ),
+        "side_rounding": (
+            cropped and not isinstance(recipe.resize, tuple),
+            "--fit crop, or --resize with a short side",
+        ),
+        "crop_rounding": (
+            cropped and not (recipe.crops >= 5 and recipe.crop_order == "mmaction2"),
+            "--fit crop, and with 5 or 10 crops the default --crop-order",
+        ),
+        "crop_order": (recipe.crops > 1, "--crops 3, 5 or 10"),
+    }
+    return {
+        name: needs
+        for name, (applies, needs) in conditions.items()
+        if not applies and getattr(recipe, name) != getattr(Recipe, name)
+    }
 
 
 def _statistics(values: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
@@ -99,16 +157,13 @@ def _check(recipe: Recipe) -> None:
 
 def _faults(recipe: Recipe) -> list[tuple[bool, str]]:
     height, width = recipe.size
-    if isinstance(recipe.resize, tuple):
-        too_small = recipe.resize[0] < height or recipe.resize[1] < width
-    else:
-        too_small = recipe.resize is not None and recipe.resize < min(height, width)
     cuts = recipe.resize is not None or recipe.crops > 1
     statistics = [each for each in (recipe.mean, recipe.std, recipe.scale) if each]
     return [
         (
             recipe.sample != "window" and recipe.clips == "all",
-            f"--sample {recipe.sample} needs a number for --clips, such as 1",
+            f"--sample {recipe.sample} needs a number for --clips, such as 1; "
+            "for every window, add --sample window",
         ),
         (
             recipe.hop is not None and recipe.clips != "all",
@@ -116,7 +171,8 @@ def _faults(recipe: Recipe) -> list[tuple[bool, str]]:
         ),
         (
             recipe.sample == "uniform" and recipe.stride > 1,
-            "--sample uniform spreads frames over the whole video: drop --stride",
+            "--sample uniform spreads frames over the whole video: "
+            "drop --stride, or add --sample window",
         ),
         (
             recipe.affine is not None and (cuts or recipe.fit != Recipe.fit),
@@ -127,7 +183,7 @@ def _faults(recipe: Recipe) -> list[tuple[bool, str]]:
             f"--resize and --crops cut the picture: drop them, or drop --fit {recipe.fit}",
         ),
         (
-            too_small,
+            _too_small(recipe.resize, recipe.size),
             f"--resize {spell(recipe['resize'])} is smaller than --size {height}x{width}: "
             "raise the one or lower the other",
         ),

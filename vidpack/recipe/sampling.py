@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vidpack.errors import VideoError
+from vidpack.recipe import frame_rules as rules
 from vidpack.recipe.recipe import Recipe
 from vidpack.recipe.segment import Segment
 from vidpack.recipe.timeline import Numbers, Timeline
@@ -49,10 +50,13 @@ def sample_video(
 
 def sample_frames(recipe: Recipe, timeline: Timeline, path: str) -> tuple[Numbers, bool]:
     """The (clips, seq) frame numbers of one video, and whether it is shorter than a clip."""
-    count = timeline.count_at(recipe.fps) if recipe.fps else len(timeline)
-    positions = sample_positions(recipe, count, path)
-    frames = timeline.frames_at(positions, recipe.fps) if recipe.fps else positions
-    return frames, count < span(recipe)
+    if recipe.fps is None:
+        return _sample(recipe, len(timeline), path)
+    if recipe.clip_rule == "pyslowfast":
+        return _sample(recipe, len(timeline), path, rules.average_rate(timeline) / recipe.fps)
+    resampled = rules.ByIndex.of(timeline) if recipe.fps_rule == "index" else timeline
+    positions, is_short = _sample(recipe, resampled.count_at(recipe.fps), path)
+    return resampled.frames_at(positions, recipe.fps), is_short
 
 
 def span(recipe: Recipe) -> int:
@@ -61,30 +65,63 @@ def span(recipe: Recipe) -> int:
 
 def sample_positions(recipe: Recipe, count: int, path: str = "") -> Numbers:
     """The (clips, seq) positions taken from `count` of them."""
-    if count < span(recipe) and recipe.short == "skip":
-        return np.empty((0, recipe.seq), np.int64)
-    last_start = max(count - span(recipe), 0)
-    hop = recipe.hop or recipe.seq * recipe.stride
-    clips = last_start // hop + 1 if isinstance(recipe.clips, str) else recipe.clips
+    return _sample(recipe, count, path)[0]
+
+
+def _sample(
+    recipe: Recipe, count: int, path: str, pace: Fraction = Fraction(1)
+) -> tuple[Numbers, bool]:
+    """`pace` is the video's rate over the recipe's, for the rule that stretches its clips."""
+    stretched = recipe.clip_rule == "pyslowfast"
+    length = max(recipe.seq * recipe.stride * pace, Fraction(1))
+    is_short = count < (length if stretched else span(recipe))
+    if is_short and recipe.short == "skip":
+        return np.empty((0, recipe.seq), np.int64), True
+    # A video briefer than one resampled frame still has its first picture to repeat.
+    count = max(count, 1)
+    clips = _clip_count(recipe, count)
+    steps = np.arange(recipe.seq, dtype=np.int64)
+    if recipe.sample == "uniform":
+        to_centre = recipe.clip_rule != "transformers"
+        halves = 2 * (steps * clips + np.arange(clips)[:, None]) + to_centre
+        return halves * count // (2 * clips * recipe.seq), is_short
+    if stretched:
+        positions = rules.pyslowfast_positions(count, length, clips, recipe.seq)
+    else:
+        starts = np.array(_starts(recipe, count, clips, path), np.int64)
+        positions = starts[:, None] + steps * recipe.stride
+    within = positions % count if recipe.short == "loop" else np.minimum(positions, count - 1)
+    return within, is_short
+
+
+def _hop(recipe: Recipe) -> int:
+    return recipe.hop or recipe.seq * recipe.stride
+
+
+def _clip_count(recipe: Recipe, count: int) -> int:
+    windows = max(count - span(recipe), 0) // _hop(recipe) + 1
+    clips = windows if isinstance(recipe.clips, str) else recipe.clips
     if clips * recipe.crops * recipe.seq > MAX_SAMPLED_FRAMES:
         raise VideoError(
             f"it would give {clips * recipe.crops:,} clips, over the limit of "
             f"{MAX_SAMPLED_FRAMES:,} sampled frames a video"
         )
-    steps = np.arange(recipe.seq, dtype=np.int64)
-    if recipe.sample == "uniform":
-        halves = 2 * (steps * clips + np.arange(clips)[:, None]) + 1
-        return halves * count // (2 * clips * recipe.seq)
+    return clips
+
+
+def _starts(recipe: Recipe, count: int, clips: int, path: str) -> Sequence[int]:
+    last_start = max(count - span(recipe), 0)
     if recipe.sample == "random":
-        starts = _random_starts(recipe.seed, path, clips, last_start)
-    elif recipe.clips == "all":
-        starts = list(range(0, last_start + 1, hop))
-    elif clips == 1:
-        starts = [last_start // 2]
-    else:
-        starts = [round(Fraction(clip * last_start, clips - 1)) for clip in range(clips)]
-    positions = np.array(starts, np.int64)[:, None] + steps * recipe.stride
-    return positions % count if recipe.short == "loop" else np.minimum(positions, count - 1)
+        return _random_starts(recipe.seed, path, clips, last_start)
+    if recipe.clips == "all":
+        return range(0, last_start + 1, _hop(recipe))
+    if recipe.clip_rule == "torchvision":
+        return rules.torchvision_starts(last_start, clips)
+    if recipe.clip_rule == "tao":
+        return rules.tao_starts(count, recipe.seq * recipe.stride, clips)
+    if clips == 1:
+        return [last_start // 2]
+    return [round(Fraction(clip * last_start, clips - 1)) for clip in range(clips)]
 
 
 def _random_starts(seed: int, path: str, clips: int, last_start: int) -> list[int]:

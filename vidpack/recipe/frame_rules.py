@@ -1,0 +1,75 @@
+"""How the training frameworks pick frames, where that differs from vidpack's own formulas."""
+
+import math
+from dataclasses import dataclass
+from fractions import Fraction
+
+import numpy as np
+
+from vidpack.recipe.timeline import Numbers, Timeline
+
+_NTSC = Fraction(1000, 1001)
+
+
+def average_rate(timeline: Timeline) -> Fraction:
+    """Frames a second, as a container would declare them.
+
+    Millisecond timestamps make 30 look like 29.997, which would move every resampled frame, so a
+    usual rate that explains all the timestamps wins over the measured one.
+    """
+    count, elapsed = len(timeline), timeline.ticks - timeline.ticks[0]
+    if elapsed[-1] > 0:
+        measured = (count - 1) / (int(elapsed[-1]) * timeline.tick)
+        if np.ptp(np.diff(elapsed)) == 0:
+            return measured
+        resolution = float(timeline.time_base / timeline.tick)
+        for usual in (Fraction(round(2 * measured), 2), round(measured / _NTSC) * _NTSC):
+            drift = usual and abs(elapsed - np.arange(count) / float(usual * timeline.tick)).max()
+            if usual and drift < 0.99 * resolution:
+                return usual
+    return count / (max(timeline.end - int(timeline.ticks[0]), 1) * timeline.tick)
+
+
+@dataclass(frozen=True)
+class ByIndex:
+    """torchvision's resampling, in its own floating point: the rounding decides some frames."""
+
+    count: int
+    source_rate: float
+
+    @classmethod
+    def of(cls, timeline: Timeline) -> "ByIndex":
+        return cls(len(timeline), float(average_rate(timeline)))
+
+    def count_at(self, rate: Fraction) -> int:
+        step = self.source_rate / float(rate)
+        if step.is_integer():
+            return -(-self.count // int(step))
+        return math.floor(self.count * float(rate) / self.source_rate)
+
+    def frames_at(self, positions: Numbers, rate: Fraction) -> Numbers:
+        step = self.source_rate / float(rate)
+        precision = np.float64 if step.is_integer() else np.float32
+        frames = np.floor(positions.astype(precision) * precision(step)).astype(np.int64)
+        return np.minimum(frames, self.count - 1)
+
+
+def torchvision_starts(last_start: int, clips: int) -> list[int]:
+    """From the first start to the last, rounded down; a single clip takes the first."""
+    return [clip * last_start // max(clips - 1, 1) for clip in range(clips)]
+
+
+def tao_starts(count: int, length: int, clips: int) -> list[int]:
+    """The middles of equal shares of the starts that leave room for `length` frames."""
+    starts = max(count - length + 1, 0)
+    return [(2 * clip + 1) * starts // (2 * clips) for clip in range(clips)]
+
+
+def pyslowfast_positions(count: int, length: Fraction, clips: int, seq: int) -> Numbers:
+    """`seq` frames spread over a clip of fractional `length`. The last clip stops before the end."""
+    between_clips = max(count - length, Fraction(0)) / clips
+    between_frames = (length - 1) / max(seq - 1, 1)
+    unit = math.lcm(between_clips.denominator, between_frames.denominator)
+    starts = np.arange(clips, dtype=object)[:, None] * int(between_clips * unit)
+    offsets = np.arange(seq, dtype=object) * int(between_frames * unit)
+    return np.asarray((starts + offsets) // unit, dtype=np.int64)

@@ -1,0 +1,68 @@
+"""Models' recipes by name. The recipes themselves are in presets.toml."""
+
+import difflib
+import os
+import re
+import tomllib
+from collections.abc import Mapping
+from dataclasses import dataclass
+from importlib import resources
+from pathlib import Path
+from typing import Any
+
+from vidpack.errors import UsageError
+from vidpack.recipe.huggingface import processor_options
+from vidpack.recipe.recipe import RECIPE_OPTIONS
+
+
+@dataclass(frozen=True)
+class Preset:
+    options: Mapping[str, Any]
+    source: str
+    """The pipeline that it follows."""
+    checked: bool
+    """Whether tests/parity compares it with that pipeline, running."""
+    note: str = ""
+
+
+def all_presets() -> dict[str, Preset]:
+    tables = tomllib.loads(resources.files(__package__).joinpath("presets.toml").read_text("utf-8"))
+    presets = {}
+    for name, own in tables["preset"].items():
+        entry = tables["family"].get(own.pop("family", None), {}) | own
+        about = {key: entry.pop(key) for key in ("source", "checked", "note") if key in entry}
+        in_help_order = sorted(entry, key=list(RECIPE_OPTIONS).index)
+        presets[name] = Preset({key: entry[key] for key in in_help_order}, **about)
+    return presets
+
+
+def preset_options(name_or_path: str | os.PathLike[str]) -> dict[str, Any]:
+    """A layer for `resolve_recipe`: a named preset, or a Hugging Face folder or JSON file."""
+    if not isinstance(name_or_path, str | os.PathLike):
+        raise UsageError(f"--preset must be a name or a path, not {name_or_path!r}")
+    presets, text = all_presets(), os.fspath(name_or_path)
+    is_exact_name = isinstance(name_or_path, str) and text in presets
+    if not is_exact_name and os.path.exists(path := os.path.expanduser(text)):
+        return processor_options(Path(path))
+    names = {_plain(name): name for name in presets}
+    if _plain(text) not in names:
+        raise UsageError(_not_found(text, names))
+    return dict(presets[names[_plain(text)]].options)
+
+
+def _plain(name: str) -> str:
+    """X-CLIP, x_clip and xclip are one name."""
+    return re.sub(r"[-_ ]", "", name.lower())
+
+
+def _not_found(text: str, names: Mapping[str, str]) -> str:
+    if os.sep in text or text.endswith(".json"):
+        return (
+            f"--preset {text}: no such file or folder. For a model on the Hugging Face Hub, "
+            "download its JSON files and give their folder"
+        )
+    word = _plain(text)
+    close = [name for name in names if word and (name.startswith(word) or word.startswith(name))]
+    close = close or difflib.get_close_matches(word, list(names), n=1)
+    hint = f" (did you mean {' or '.join(repr(names[name]) for name in close)}?)" if close else ""
+    return f"there is no preset {text!r}{hint}: `vidpack presets` lists them"
