@@ -1,24 +1,30 @@
 """Decides which videos are converted, and with which labels and segments."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
 from vidpack.errors import UsageError
-from vidpack.recipe.segment import Segment
+from vidpack.sources.labels.folders import label_by_folder
+from vidpack.sources.labels.result import Labelling
 
-LABEL_FORMATS: tuple[str, ...] = ("table",)
+__all__ = ["LABEL_FORMATS", "Labelling", "label_videos", "read_class_file"]
 
-
-@dataclass(frozen=True)
-class Labelling:
-    format: str
-    classes: list[str]
-    segments: dict[str, tuple[Segment, ...]]
-    multi_label: bool
-    missing: list[str]
-    unlisted: list[str]
-    warnings: list[str]
+LABEL_FORMATS: tuple[str, ...] = (
+    "table",
+    "list",
+    "kinetics",
+    "kinetics-untrimmed",
+    "ucf101",
+    "hmdb51",
+    "ssv2",
+    "epic-verb",
+    "epic-noun",
+    "epic-action",
+    "activitynet",
+    "activitynet-video",
+    "charades",
+    "charades-video",
+)
 
 
 def label_videos(
@@ -31,18 +37,28 @@ def label_videos(
     pinned_classes: Sequence[str] | None = None,
     known_classes: Sequence[str] = (),
 ) -> Labelling:
-    if labels is not None:
-        raise UsageError("label files can't be read yet")
-    if split is not None:
-        paths = [path for path in paths if path.startswith(f"{split}/")]
-    skip = 0 if split is None else len(split) + 1
-    names = [path[skip:].rpartition("/")[0].rpartition("/")[2] for path in paths]
-    classes = list(pinned_classes or known_classes)
-    classes += sorted(set(names) - {"", *classes})
-    whole = {name: (Segment((index,)),) for index, name in enumerate(classes)} | {"": (Segment(),)}
-    segments = {path: whole[name] for path, name in zip(paths, names, strict=True)}
-    return Labelling("folders", classes, segments, False, [], [], [])
+    """Labels the videos at `paths`, relative to `root`, from a label file or by their folders.
+
+    `pinned_classes` are the only classes allowed, by id. `known_classes` are those of the dataset
+    that is being updated, and keep their ids.
+    """
+    if labels_format is not None and labels_format not in LABEL_FORMATS:
+        raise UsageError(
+            f"there is no label format {labels_format!r}; give one of {', '.join(LABEL_FORMATS)}"
+        )
+    if labels is None:
+        if labels_format is not None:
+            raise UsageError("--labels-format describes a label file; give one with --labels")
+        return label_by_folder(paths, root, split, pinned_classes, known_classes)
+
+    # The readers load NumPy, which `vidpack --help` should not wait for.
+    from vidpack.sources.labels.assembly import label_from_file
+
+    return label_from_file(paths, root, labels, labels_format, split, pinned_classes, known_classes)
 
 
 def read_class_file(path: Path) -> list[str]:
-    return path.read_text(encoding="utf-8-sig").splitlines()
+    """A label map's class names by id. An id that the map skips is named by its number."""
+    from vidpack.sources.labels.class_files import read_classes
+
+    return read_classes(path)

@@ -1,0 +1,69 @@
+"""The text and the labels in a cell."""
+
+import functools
+import re
+import unicodedata
+from typing import Any
+
+from vidpack.errors import UsageError
+from vidpack.sources.labels.rows import shown
+
+_CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f]")
+_SPREADSHEET_ERRORS = frozenset({"#NAME?", "#REF!", "#VALUE!", "#N/A"})
+_WHOLE_NUMBERS = re.compile(r"[0-9]+(\s+[0-9]+)+")
+_LIST_ITEM = re.compile(r"""'([^']*)'|"([^"]*)"|([^,;\s][^,;]*)""")
+_BRACKETED = re.compile(r"\[([^\[\]]*)\]")
+
+
+def text_of(cell: Any) -> str:
+    if not isinstance(cell, str):
+        raise UsageError(f"{shown(cell)} stands where one value belongs; give text or a number")
+    if cell in _SPREADSHEET_ERRORS:
+        raise UsageError(
+            f"a spreadsheet has replaced a value with {cell}; import the column as text"
+        )
+    return cell
+
+
+def name_of(cell: Any) -> str:
+    name = text_of(cell)
+    if not name:
+        raise UsageError("the row names no video; fill in its path or remove the row")
+    if "\n" in name:
+        raise UsageError(f"the path {shown(name)} runs over lines; look for a stray quote")
+    return name
+
+
+@functools.lru_cache(maxsize=1 << 16)
+def class_name(text: str) -> str:
+    """One spelling for names that look the same."""
+    if _CONTROL.search(text.strip()):
+        raise UsageError(
+            f"the label {shown(text)} holds a line break or a control character; "
+            "remove it, or look for a stray quote"
+        )
+    return " ".join(unicodedata.normalize("NFC", text.replace("\u200b", "")).split())
+
+
+def one_label(cell: Any) -> tuple[str, ...]:
+    name = class_name(text_of(cell))
+    return (name,) if name else ()
+
+
+def labels_of(cell: Any, *, commas_separate: bool = False) -> tuple[str, ...]:
+    if isinstance(cell, list):
+        return tuple(label for item in cell for label in one_label(item))
+    return _split_labels(text_of(cell), commas_separate)
+
+
+@functools.lru_cache(maxsize=1 << 16)
+def _split_labels(text: str, commas_separate: bool) -> tuple[str, ...]:
+    if listed := _BRACKETED.fullmatch(text):
+        inner = listed[1].strip()
+        items = ["".join(groups) for groups in _LIST_ITEM.findall(inner)]
+        parts = inner.split() if _WHOLE_NUMBERS.fullmatch(inner) else items
+    elif _WHOLE_NUMBERS.fullmatch(text):
+        parts = text.split()
+    else:
+        parts = re.split(r"[;|,]" if commas_separate else r"[;|]", text)
+    return tuple(label for part in parts for label in one_label(part))

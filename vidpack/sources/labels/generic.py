@@ -1,0 +1,115 @@
+"""Any table with a path column: CSV, TSV, JSON or JSON Lines."""
+
+import re
+from fractions import Fraction
+
+from vidpack.errors import UsageError
+from vidpack.sources.labels import columns
+from vidpack.sources.labels.cells import labels_of, name_of, text_of
+from vidpack.sources.labels.class_ids import class_number, numbering_from
+from vidpack.sources.labels.numbers import Numbers
+from vidpack.sources.labels.regions import Regions, check_fits
+from vidpack.sources.labels.rows import Listing, Place, Row, shown, some
+from vidpack.sources.labels.tables import Cells, Table
+
+_FRAME_BOUND = re.compile(r"(start|end|stop|first|last|begin)_frame|frame_(start|end|stop)")
+_LIKE_TIME = re.compile(r"start|stop|begin|(^|_)(end|from|to|onset|offset)($|_)|segment|timestamp")
+_LIKE_REGION = re.compile(r"box|points|landmarks|(^|_)([xy]_?([0-9]+|min|max)?|left|top)$")
+
+
+def read(table: Table) -> Listing:
+    reader = _RowReader(table)
+    rows = table.read(reader.rows_of)
+    reader.numbers.check()
+    check_fits(table.path, rows)
+    return Listing(
+        rows,
+        numbering_from(table.path, reader.numbered),
+        warnings=reader.column_warnings(),
+    )
+
+
+class _RowReader:
+    def __init__(self, table: Table) -> None:
+        self.table = table
+        self.numbers = Numbers(table.path, table.separator)
+        self.numbered: dict[tuple[int, str], Place] = {}
+        self.path = table.require(*columns.PATH)
+        self.label = table.find(*columns.LABEL, *columns.LABEL_ID)
+        label_name = "" if self.label is None else table.columns[self.label]
+        self.commas_separate = label_name in columns.SEVERAL_LABELS
+        self.label_id = table.find(*columns.LABEL_ID) if label_name in columns.LABEL else None
+        self.split = table.find(*columns.SPLIT)
+        self.start = table.find(*columns.START)
+        self.end = table.find(*columns.END)
+        # Without a start, a duration is a fact about the video rather than a bound.
+        needs_duration = self.start is not None and self.end is None
+        self.duration = table.find(*columns.DURATION) if needs_duration else None
+        self.regions = Regions(table, self.numbers)
+        frame_bounds = [name for name in table.columns if _FRAME_BOUND.match(name)]
+        if frame_bounds and self.start is None and self.end is None:
+            raise UsageError(
+                f"{table.path} gives segments in frames ({some(frame_bounds)}); "
+                "give 'start' and 'end' columns in seconds"
+            )
+
+    def rows_of(self, place: Place, cells: Cells) -> tuple[Row]:
+        labels: tuple[str, ...] = ()
+        if self.label is not None:
+            labels = labels_of(cells[self.label], commas_separate=self.commas_separate)
+        if self.label_id is not None:
+            labels = self._with_ids(place, labels, cells[self.label_id])
+        start, end = self._time(place, cells, self.start), self._time(place, cells, self.end)
+        if (duration := self._time(place, cells, self.duration)) is not None:
+            end = (start or 0) + duration
+        box, points = self.regions.read(place, cells) if self.regions.positions else (None, None)
+        split = "" if self.split is None else text_of(cells[self.split])
+        return (Row(place, name_of(cells[self.path]), labels, split, start, end, box, points),)
+
+    def column_warnings(self) -> list[str]:
+        """Names the columns left unread that may have been meant to count."""
+        names, path = self.table.columns, self.table.path
+        used = {self.path, self.label, self.label_id, self.split, self.start, self.end}
+        used |= {self.duration, *self.regions.positions}
+        unread = [name for position, name in enumerate(names) if name and position not in used]
+        warnings = []
+        if self.label is None and unread:
+            warnings.append(
+                f"{path} has no label column, so nothing is labelled; "
+                f"if one of {some(unread)} holds the labels, name it 'label'"
+            )
+        rivals = [name for name in unread if name in columns.LABEL]
+        if rivals and self.label is not None and names[self.label] != "label":
+            warnings.append(
+                f"{path}: labels come from {names[self.label]!r}, not {some(rivals)}; "
+                "to choose, name one column 'label'"
+            )
+        lacks_time = self.start is None or (self.end is None and self.duration is None)
+        if lacks_time and (timed := [name for name in unread if _LIKE_TIME.search(name)]):
+            warnings.append(f"{path}: {some(timed)} went unread; segments need 'start' and 'end'")
+        placed = [name for name in unread if _LIKE_REGION.search(name)]
+        if placed and not self.regions.positions:
+            warnings.append(
+                f"{path}: {some(placed)} went unread; "
+                "a box needs 'x1', 'y1', 'x2' and 'y2', and point pairs need 'points'"
+            )
+        return warnings
+
+    def _time(self, place: Place, cells: Cells, position: int | None) -> Fraction | None:
+        if position is None:
+            return None
+        value = self.numbers.time(cells[position], place)
+        return value / 1000 if value and self.table.columns[position].endswith("_ms") else value
+
+    def _with_ids(self, place: Place, names: tuple[str, ...], cell: object) -> tuple[str, ...]:
+        """Notes the ids that a second column gives to the row's class names."""
+        ids = [class_number(text) for text in labels_of(cell, commas_separate=True)]
+        numbers = [number for number in ids if number is not None and number >= 0]
+        if None in ids or len(numbers) != len(names):
+            raise UsageError(
+                f"the labels {shown(list(names))} don't pair up with the ids {shown(cell)}; "
+                "give a whole number for each, or remove one of the two columns"
+            )
+        for pair in zip(numbers, names, strict=True):
+            self.numbered.setdefault(pair, place)
+        return names

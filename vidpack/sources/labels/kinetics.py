@@ -1,0 +1,44 @@
+"""Kinetics: a CSV of YouTube ids, whose videos are normally cut to their ten seconds already."""
+
+from vidpack.errors import UsageError
+from vidpack.sources.labels.cells import name_of, one_label, text_of
+from vidpack.sources.labels.numbers import Numbers
+from vidpack.sources.labels.rows import Listing, Place, Row
+from vidpack.sources.labels.tables import Cells, Table
+
+_BARE_ID_WARNING = (
+    "they were taken as already trimmed; "
+    "if they are whole YouTube videos, give --labels-format kinetics-untrimmed"
+)
+
+
+def recognizes(table: Table) -> bool:
+    return table.has("youtube_id", "time_start", "time_end")
+
+
+def read(table: Table, *, trimmed: bool) -> Listing:
+    video, first, last = map(table.require, ("youtube_id", "time_start", "time_end"))
+    label, split = table.find("label"), table.find("split")
+    numbers = Numbers(table.path, table.separator)
+
+    def rows_of(place: Place, cells: Cells) -> tuple[Row]:
+        name = name_of(cells[video])
+        labels = () if label is None else one_label(cells[label])
+        part = "" if split is None else text_of(cells[split])
+        start, end = numbers.time(cells[first], place), numbers.time(cells[last], place)
+        if start is None or end is None:
+            raise UsageError("time_start or time_end is empty; fill in both")
+        if trimmed:
+            return (Row(place, f"{name}_{int(start):06}_{int(end):06}", labels, part),)
+        return (Row(place, name, labels, part, start, end),)
+
+    rows = table.read(rows_of)
+    numbers.check()
+    if trimmed:
+        return Listing(rows, other_names=_shorter_names, other_name_warning=_BARE_ID_WARNING)
+    return Listing(rows, other_names=lambda name: (f"v_{name}",))
+
+
+def _shorter_names(name: str) -> tuple[str, ...]:
+    video, start, end = name.rsplit("_", 2)
+    return f"{video}_{int(start)}_{int(end)}", video, f"v_{video}"

@@ -1,0 +1,92 @@
+"""Settles which video each name in a label file stands for."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from vidpack.sources.labels.matching import Fit, Match, VideoIndex
+from vidpack.sources.labels.rows import Listing, Row, fault, shown, tally, where
+
+
+@dataclass(frozen=True)
+class Pairing:
+    video_of: dict[str, str]
+    missing: list[str]
+    unlisted: list[str]
+    warnings: list[str]
+
+
+def pair_videos(
+    listing: Listing, chosen: Sequence[Row], paths: Sequence[str], root: Path, file: Path
+) -> Pairing:
+    """Rows of other splits only count as listing a video, so their faults stop nothing."""
+    matches, renamed = _match_names(listing, VideoIndex(paths, root, file))
+    best_fit: dict[str, Fit] = {}
+    for match in matches.values():
+        for video in match.videos:
+            if best_fit.setdefault(video, match.fit) > match.fit:
+                best_fit[video] = match.fit
+
+    first_rows: dict[str, Row] = {}
+    for row in chosen:
+        first_rows.setdefault(row.name, row)
+    video_of: dict[str, str] = {}
+    missing: list[str] = []
+    loose: dict[str, Row] = {}
+    for name, row in first_rows.items():
+        match = matches[name]
+        _refuse_doubt(match, row, root, file)
+        # With rows for "a.mp4" and "run/a.mp4" and only the second there, the first is missing.
+        if not match.videos or match.fit > best_fit[match.videos[0]]:
+            missing.append(name)
+            continue
+        video = video_of[name] = match.videos[0]
+        if match.fit is Fit.OTHER_CASE_OR_EXTENSION and loose.setdefault(video, row) is not row:
+            rival = loose[video]
+            cause = f"{shown(name)} and {shown(rival.name)} at {where(rival.place)} both resemble"
+            raise fault(file, row.place, f"{cause} {shown(video)}; give its exact name")
+
+    warnings = []
+    if loose:
+        video, row = next(iter(loose.items()))
+        warnings.append(
+            f"{file}: names that differ from a video's in letter case or extension were taken "
+            f"to mean it, such as {shown(row.name)} for {shown(video)} ({tally([*loose.values()])})"
+        )
+    if listing.other_name_warning and (name := next((n for n in video_of if n in renamed), "")):
+        warnings.append(
+            f"{file}: some videos have other names, such as {shown(video_of[name])} for "
+            f"{shown(name)}, and {listing.other_name_warning}"
+        )
+    return Pairing(video_of, missing, [path for path in paths if path not in best_fit], warnings)
+
+
+def _match_names(listing: Listing, index: VideoIndex) -> tuple[dict[str, Match], set[str]]:
+    """Each name's match, and the names that matched only in another of the format's forms."""
+    matches: dict[str, Match] = {}
+    renamed = set()
+    for name in dict.fromkeys(row.name for row in listing.rows):
+        match = index.match(name)
+        if not match.videos and not match.is_outside:
+            for other_name in listing.other_names(name):
+                other = index.match(other_name)
+                if other.videos:
+                    match = Match(other.videos, max(other.fit, Fit.OTHER_FORM))
+                    renamed.add(name)
+                    break
+        matches[name] = match
+    return matches, renamed
+
+
+def _refuse_doubt(match: Match, row: Row, root: Path, file: Path) -> None:
+    if match.is_outside:
+        cause = f"{shown(row.name)} is outside {root}; give paths relative to that folder"
+        raise fault(file, row.place, cause)
+    if len(match.videos) > 1:
+        first, second = map(shown, match.videos)
+        raise fault(
+            file,
+            row.place,
+            f"{shown(row.name)} could be {first} or {second}; "
+            "give its whole path, or leave one out with --exclude",
+        )

@@ -1,0 +1,170 @@
+"""The box or the point pairs of a table's row."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from vidpack.errors import UsageError
+from vidpack.recipe.affine import fit_points
+from vidpack.recipe.segment import Box, PointPair
+from vidpack.sources.labels.numbers import Numbers
+from vidpack.sources.labels.rows import Place, Row, fault, shown
+from vidpack.sources.labels.tables import Cells, Table
+
+_CORNER_COLUMNS = (
+    ("x1", "y1", "x2", "y2"),
+    ("x0", "y0", "x1", "y1"),
+    ("left", "top", "right", "bottom"),
+    ("xmin", "ymin", "xmax", "ymax"),
+    ("x_min", "y_min", "x_max", "y_max"),
+)
+_SIZE_COLUMNS = (
+    ("x", "y", "w", "h"),
+    ("x", "y", "width", "height"),
+    ("left", "top", "width", "height"),
+)
+_BOX_PREFIXES = ("", "box_", "bbox_")
+_POINT_LISTS = (
+    ("points",),
+    ("src_points", "dst_points"),
+    ("source_points", "target_points"),
+    ("src", "dst"),
+)
+_NUMBERED_POINT = re.compile(r"(?:src|dst)_[xy]_?([0-9]+)")
+_FIT_BATCH = 4096
+
+
+class Regions:
+    """Finds a table's box and point columns, and reads them."""
+
+    def __init__(self, table: Table, numbers: Numbers) -> None:
+        self._numbers = numbers
+        self._box, self._box_has_size = _box_columns(table)
+        self._point_lists = next(
+            (_positions(table, names) for names in _POINT_LISTS if table.has(*names)), []
+        )
+        self._point_columns = [] if self._point_lists else _numbered_point_columns(table)
+        self.positions = [*self._box, *self._point_lists, *self._point_columns]
+
+    def read(self, place: Place, cells: Cells) -> tuple[Box | None, tuple[PointPair, ...] | None]:
+        box, points = self._read_box(place, cells), self._read_points(place, cells)
+        if box and points:
+            raise UsageError("the row has both a box and point pairs; keep one")
+        return box, points
+
+    def _read_box(self, place: Place, cells: Cells) -> Box | None:
+        values = self._values(place, cells, self._box)
+        if not values:
+            return None
+        if len(values) != 4:
+            raise UsageError(f"the box has {len(values)} numbers; give four, or none")
+        left, top, right, bottom = values
+        if self._box_has_size:
+            right, bottom = left + right, top + bottom
+        box = (left, top, right, bottom)
+        if right <= max(left, 0) or bottom <= max(top, 0):
+            raise UsageError(f"the box {box} holds no pixels; give left, top, right, bottom")
+        if max(values) <= 1:
+            raise UsageError(f"the box {box} seems to be in fractions of the picture; give pixels")
+        return box
+
+    def _read_points(self, place: Place, cells: Cells) -> tuple[PointPair, ...] | None:
+        if len(self._point_lists) == 2:
+            source, target = (self._values(place, cells, [at]) for at in self._point_lists)
+            if len(source) != len(target) or len(source) % 2:
+                raise UsageError(
+                    f"there are {len(source)} source and {len(target)} target coordinates; "
+                    "give an x and a y for every point on both sides"
+                )
+            pairs = tuple(zip(source[::2], source[1::2], target[::2], target[1::2], strict=True))
+        else:
+            flat = self._values(place, cells, self._point_lists or self._point_columns)
+            if len(flat) % 4:
+                raise UsageError(
+                    f"the points have {len(flat)} numbers; "
+                    "give picture x, y and output x, y for each pair"
+                )
+            pairs = tuple(zip(flat[::4], flat[1::4], flat[2::4], flat[3::4], strict=True))
+        if 0 < len(pairs) < 3:
+            raise UsageError(f"a fit needs three point pairs, not {len(pairs)}; add more")
+        return pairs or None
+
+    def _values(self, place: Place, cells: Cells, positions: Sequence[int]) -> list[float]:
+        if len(positions) == 1:
+            texts = _flattened(cells[positions[0]])
+        else:
+            texts = [cells[position] for position in positions]
+            while texts and texts[-1] == "":
+                texts.pop()
+        return [float(self._numbers.number(text, place)) for text in texts]
+
+
+def check_fits(path: Path, rows: Sequence[Row]) -> None:
+    """Fits in batches: a fit for every row of a large file would take minutes."""
+    by_count: dict[int, list[Row]] = {}
+    for row in rows:
+        if row.points:
+            by_count.setdefault(len(row.points), []).append(row)
+    for group in by_count.values():
+        for first in range(0, len(group), _FIT_BATCH):
+            _fit(path, group[first : first + _FIT_BATCH])
+
+
+def _fit(path: Path, rows: Sequence[Row]) -> None:
+    pairs = np.array([row.points for row in rows])
+    try:
+        fit_points(pairs[..., :2], pairs[..., 2:])
+    except UsageError as error:
+        if len(rows) == 1:
+            raise fault(path, rows[0].place, error) from None
+        _fit(path, rows[: len(rows) // 2])
+        _fit(path, rows[len(rows) // 2 :])
+
+
+def _positions(table: Table, names: Sequence[str]) -> list[int]:
+    return [table.require(name) for name in names]
+
+
+def _box_columns(table: Table) -> tuple[list[int], bool]:
+    """The box's columns, and whether the last two are a width and a height."""
+    for prefix in _BOX_PREFIXES:
+        for plain in (*_CORNER_COLUMNS, *_SIZE_COLUMNS):
+            names = [prefix + name for name in plain]
+            if not table.has(*names):
+                continue
+            if table.has("x0", "x2") or table.has("x2", "x3"):
+                raise UsageError(
+                    f"{table.path} has more corners than a box; for point pairs, "
+                    "name the columns src_x1, src_y1, dst_x1, dst_y1, src_x2 and so on"
+                )
+            return _positions(table, names), plain in _SIZE_COLUMNS
+    if table.has("box") or table.has("box_xywh"):
+        return [table.require("box", "box_xywh")], not table.has("box")
+    if table.has("bbox"):
+        raise UsageError(
+            f"{table.path} has a 'bbox' column, which tools fill in two ways; name it 'box' "
+            "for left, top, right, bottom or 'box_xywh' for left, top, width, height"
+        )
+    return [], False
+
+
+def _numbered_point_columns(table: Table) -> list[int]:
+    found = (_NUMBERED_POINT.fullmatch(name) for name in table.columns)
+    return [
+        table.require(f"{part}{number}", f"{part}_{number}")
+        for number in sorted({match[1] for match in found if match}, key=int)
+        for part in ("src_x", "src_y", "dst_x", "dst_y")
+    ]
+
+
+def _flattened(cell: Any) -> list[Any]:
+    """The numbers of a JSON array, or of text such as "1 2 3 4" or "[[1, 2], [3, 4]]"."""
+    if isinstance(cell, list):
+        return [text for item in cell for text in _flattened(item)]
+    if not isinstance(cell, str):
+        raise UsageError(f"{shown(cell)} is not a list of numbers; write it like [1, 2, 3, 4]")
+    # Commas always separate here, so decimal commas give too many numbers and are refused.
+    return re.findall(r"[^\s,;|()\[\]]+", cell)

@@ -1,0 +1,70 @@
+"""What the reader of every format returns, and how a fault in a label file is worded."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from fractions import Fraction
+from pathlib import Path
+from typing import NamedTuple
+
+from vidpack.errors import UsageError
+from vidpack.recipe.segment import Box, PointPair
+
+# A line number, or words such as "entry 'abc'" where a line would not find the row.
+Place = int | str
+
+_SHOWN_CHARACTERS = 120
+_SHOWN_VALUES = 8
+
+
+class Row(NamedTuple):
+    """One video or one segment, with its name and labels still as the file spells them."""
+
+    place: Place
+    name: str
+    labels: tuple[str, ...] = ()
+    split: str = ""
+    start: Fraction | None = None
+    end: Fraction | None = None
+    box: Box | None = None
+    points: tuple[PointPair, ...] | None = None
+
+
+@dataclass(frozen=True)
+class Listing:
+    """A label file's rows, and what its format knows about them."""
+
+    rows: list[Row]
+    # Class names by id, where the format or a file beside the list fixes them.
+    numbering: Sequence[str] = ()
+    always_multi_label: bool = False
+    # Published annotations hold a few backward segments that their users can't be asked to mend.
+    skips_empty_segments: bool = False
+    # Further names that a row's video may have, and what to tell the user when one is taken.
+    other_names: Callable[[str], Iterable[str]] = lambda name: ()
+    other_name_warning: str = ""
+    warnings: list[str] = field(default_factory=list)
+
+
+def where(place: Place) -> str:
+    return f"line {place}" if isinstance(place, int) else place
+
+
+def fault(file: Path, place: Place, cause: object) -> UsageError:
+    return UsageError(f"{file}, {where(place)}: {cause}")
+
+
+def shown(value: object) -> str:
+    """A value from a file, quoted, escaped and short enough for a message."""
+    text = repr(value)
+    return text if len(text) <= _SHOWN_CHARACTERS else f"{text[:_SHOWN_CHARACTERS]}..."
+
+
+def some(values: Sequence[str]) -> str:
+    more = len(values) - _SHOWN_VALUES
+    return ", ".join(map(shown, values[:_SHOWN_VALUES])) + (f" and {more} more" if more > 0 else "")
+
+
+def tally(rows: Sequence[Row]) -> str:
+    """Counts rows for a warning, and points at the first."""
+    first = where(rows[0].place)
+    return first if len(rows) == 1 else f"{len(rows)} rows, the first at {first}"
