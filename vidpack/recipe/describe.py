@@ -20,7 +20,7 @@ def spell(value: Any) -> str:
         if len(value) == 2:
             return f"{value[0]}x{value[1]}"
         return spell(value[0]) if len(set(value)) == 1 else ",".join(map(spell, value))
-    return f"{value:.10g}" if isinstance(value, float) else str(value)
+    return str(value).removesuffix(".0") if isinstance(value, float) else str(value)
 
 
 def as_flags(options: Mapping[str, Any]) -> str:

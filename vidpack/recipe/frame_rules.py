@@ -24,10 +24,13 @@ def average_rate(timeline: Timeline) -> Fraction:
             return measured
         resolution = float(timeline.time_base / timeline.tick)
         for usual in (Fraction(round(2 * measured), 2), round(measured / _NTSC) * _NTSC):
-            drift = usual and abs(elapsed - np.arange(count) / float(usual * timeline.tick)).max()
-            if usual and drift < 0.99 * resolution:
+            if usual and _drift(elapsed, usual * timeline.tick) < 0.99 * resolution:
                 return usual
     return count / (max(timeline.end - int(timeline.ticks[0]), 1) * timeline.tick)
+
+
+def _drift(elapsed: Numbers, frames_a_tick: Fraction) -> float:
+    return float(abs(elapsed - np.arange(len(elapsed)) / float(frames_a_tick)).max())
 
 
 @dataclass(frozen=True)
@@ -49,8 +52,9 @@ class ByIndex:
 
     def frames_at(self, positions: Numbers, rate: Fraction) -> Numbers:
         step = self.source_rate / float(rate)
-        precision = np.float64 if step.is_integer() else np.float32
-        frames = np.floor(positions.astype(precision) * precision(step)).astype(np.int64)
+        if step.is_integer():
+            return positions * min(int(step), self.count)
+        frames: Numbers = (positions.astype(np.float32) * np.float32(step)).astype(np.int64)
         return np.minimum(frames, self.count - 1)
 
 
@@ -66,7 +70,7 @@ def tao_starts(count: int, length: int, clips: int) -> list[int]:
 
 
 def pyslowfast_positions(count: int, length: Fraction, clips: int, seq: int) -> Numbers:
-    """`seq` frames spread over a clip of fractional `length`. The last clip stops before the end."""
+    """`seq` frames spread over a clip of fractional `length`. No clip reaches the end."""
     between_clips = max(count - length, Fraction(0)) / clips
     between_frames = (length - 1) / max(seq - 1, 1)
     unit = math.lcm(between_clips.denominator, between_frames.denominator)

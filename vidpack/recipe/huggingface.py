@@ -34,7 +34,7 @@ _SWITCHES = {
     "default_to_square": False,
     "offset": False,
 }
-_SHARED = _SWITCHES | {"resample": 2, "rescale_factor": 1 / 255}
+_SHARED: Config = _SWITCHES | {"resample": 2, "rescale_factor": 1 / 255}
 _READ = {*_SHARED, "size", "crop_size", "image_mean", "image_std", "num_frames", "fps"}
 # Bookkeeping, and settings that change nothing for decoded RGB frames.
 _HARMLESS = {
