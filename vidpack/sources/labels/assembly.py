@@ -1,7 +1,8 @@
 """Joins a label file's rows to the videos under INPUT and to class ids."""
 
 from collections.abc import Collection, Iterator, Sequence
-from pathlib import Path
+from dataclasses import replace
+from pathlib import Path, PurePosixPath
 
 from vidpack.errors import UsageError
 from vidpack.recipe.segment import Segment
@@ -27,6 +28,9 @@ def label_from_file(
 ) -> Labelling:
     format_name, listing = read_listing(file, given_format, split)
     warnings = list(listing.warnings)
+    if len(listing.rows) > 1 and _is_total(last := listing.rows[-1], paths):
+        warnings.append(f"{file}, {where(last.place)}: the row of totals was passed over")
+        listing = replace(listing, rows=listing.rows[:-1])
     chosen = _rows_of_split(file, listing.rows, split, warnings)
     pairing = pair_videos(listing, chosen, paths, root, file)
     if not pairing.video_of:
@@ -55,6 +59,13 @@ def label_from_file(
         pairing.unlisted,
         warnings,
     )
+
+
+def _is_total(row: Row, paths: Sequence[str]) -> bool:
+    """A spreadsheet's last row, whose sum of the labels would add classes."""
+    if row.name.casefold().rstrip(":") not in ("total", "totals", "grand total", "sum"):
+        return False
+    return not any(PurePosixPath(path).stem == row.name for path in paths)
 
 
 def _rows_of_split(

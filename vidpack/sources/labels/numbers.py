@@ -54,9 +54,9 @@ class Numbers:
             # A point is a decimal point until the file shows that its author uses commas.
             doubtful = marks != {","} if mark == "," else "," in self._decimal_marks
             if doubtful:
-                whole = text.replace(mark, "")
-                cause = f"{text!r} could be {text.replace(',', '.')} or {whole}"
-                raise fault(self._path, place, f"{cause}; write {text}0 or {whole}")
+                cause = f"{text!r} could be a decimal or have a thousands mark"
+                mend = f"add a fourth decimal ({text}0) or drop the mark ({text.replace(mark, '')})"
+                raise fault(self._path, place, f"{cause}; {mend}")
 
     def _seconds(self, text: str, place: Place) -> Fraction:
         if clock := _CLOCK.fullmatch(text):

@@ -143,6 +143,10 @@ def _box_columns(table: Table) -> tuple[list[int], bool]:
             return _positions(table, names), plain in _SIZE_COLUMNS
     if table.has("box") or table.has("box_xywh"):
         return [table.require("box", "box_xywh")], not table.has("box")
+    for corners in _CORNER_COLUMNS:
+        absent = [name for name in corners if not table.has(name)]
+        if len(absent) == 1:
+            raise UsageError(f"{table.path} has three sides of a box; add the column {absent[0]!r}")
     if table.has("bbox"):
         raise UsageError(
             f"{table.path} has a 'bbox' column, which tools fill in two ways; name it 'box' "

@@ -3,6 +3,7 @@
 import csv
 import io
 import itertools
+import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -108,9 +109,15 @@ def _possible_headers(file: TextFile) -> Iterator[_Header]:
                 continue
             if known.intersection(columns.PATH) or len(known) > 1:
                 yield _Header(len(known), number, separator, names)
-        # Titles may name a video, but never start with one.
-        if VIDEO_SUFFIX.search(line.split(",")[0].split(";")[0].split(":")[0]):
+        if _starts_with_a_video(line):
             return
+
+
+def _starts_with_a_video(line: str) -> bool:
+    """True of a row, and not of a title such as "Labels for a.mp4 and others" or "From: a.mp4"."""
+    first_cell = re.split(r"[\t;,|]|: ", line, maxsplit=1)[0]
+    suffix = VIDEO_SUFFIX.search(first_cell)
+    return suffix is not None and not first_cell[suffix.end() :].strip('" 0123456789')
 
 
 def _top_lines(file: TextFile) -> Iterator[str]:

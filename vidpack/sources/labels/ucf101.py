@@ -44,7 +44,13 @@ def read(file: TextFile, found: Lines) -> Listing:
         # The published numbers follow the names without regard to case.
         names = sorted({row.labels[0] for row in rows}, key=str.casefold)
         numbering = names if len(names) == CLASSES else []
-    return Listing(rows, numbering, other_names=_without_folder, warnings=found.warnings)
+    warnings = list(found.warnings)
+    if not numbering:
+        warnings.append(
+            f"{file.path} has neither class numbers nor all {CLASSES} classes, so its ids may "
+            "differ from the training list's; put classInd.txt beside it"
+        )
+    return Listing(rows, numbering, other_names=_without_folder, warnings=warnings)
 
 
 def _folder(name: str) -> str:
