@@ -67,15 +67,21 @@ __device__ __forceinline__ Taps taps_at(const double* row, double x, double y, i
     return taps;
 }
 
+// Both values are worked out first. With ?: in place, each load gets a branch and waits its turn.
+__device__ __forceinline__ Real either(bool condition, Real yes, Real no) {
+    return condition ? yes : no;
+}
+
 // A tap of no weight stays out of the sum, since it may be NaN.
 __device__ __forceinline__ Real blend(Real first, Real second, Real fraction) {
-    return fraction == 0 ? first : plus(first, times(plus(second, -first), fraction));
+    const Real mixed = plus(first, times(plus(second, -first), fraction));
+    return either(fraction == 0, first, mixed);
 }
 
 __device__ __forceinline__ Real sample(const char* plane, const Taps& x, const Taps& y, Real fill) {
     const auto tap = [&](int down, int across) {
         const Real value = load((const INPUT*)(plane + (y.offset[down] + x.offset[across])));
-        return y.inside[down] && x.inside[across] ? value : fill;
+        return either(y.inside[down] & x.inside[across], value, fill);
     };
     if (!BILINEAR) return tap(0, 0);
     const Real upper = blend(tap(0, 0), tap(0, 1), x.fraction);
@@ -93,7 +99,8 @@ extern "C" __global__ void __launch_bounds__(THREADS) warp_affine(const WarpJob 
     const u32 left = (blockIdx.x - band * job.tiles_across) * TILE + threadIdx.x % SIDE;
     const u32 top = (band - group * job.tiles_down) * TILE + threadIdx.x / SIDE;
     const Frames &source = job.source, &target = job.target;
-    const char* from = start_of(source, job.batch, frame) + group * SOURCE_CHANNELS * source.channel;
+    const char* from =
+        start_of(source, job.batch, frame) + group * SOURCE_CHANNELS * source.channel;
     char* to = start_of(target, job.batch, frame) + group * CHANNELS * target.channel;
     __syncthreads();
 
