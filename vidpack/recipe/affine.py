@@ -32,7 +32,7 @@ def fit_points(source: ArrayLike, target: ArrayLike) -> Matrix:
     start, end = np.asarray(source, dtype=np.float64), np.asarray(target, dtype=np.float64)
     if start.shape != end.shape or start.ndim < 2 or start.shape[-1] != 2 or start.shape[-2] < 3:
         raise UsageError(
-            f"a fit needs three or more (x, y) pairs on each side, not {start.shape} and {end.shape}"
+            f"a fit needs three or more (x, y) points a side, not {start.shape} and {end.shape}"
         )
     if not (np.isfinite(start).all() and np.isfinite(end).all()):
         raise UsageError("the points must be finite numbers")

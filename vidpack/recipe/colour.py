@@ -74,7 +74,7 @@ def normalization(recipe: Recipe) -> tuple[Floats, Floats]:
 
     def stored(values: tuple[float, ...]) -> Floats:
         if recipe.channels == "gray":
-            return np.mean(values, keepdims=True)
+            return np.array([np.mean(values)])
         return np.array(values[::-1] if recipe.channels == "bgr" else values)
 
     if recipe.std:

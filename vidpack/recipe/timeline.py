@@ -53,7 +53,7 @@ class Timeline:
         exact = positions.astype(object) * (step.numerator * slack.denominator)
         exact += slack.numerator * step.denominator
         latest = (exact // (step.denominator * slack.denominator)).astype(np.int64)
-        return np.searchsorted(self.ticks, latest, side="right") - 1
+        return np.asarray(np.searchsorted(self.ticks, latest, side="right") - 1, np.int64)
 
     def stand_ins(self, frames: Numbers) -> Numbers:
         """Each frame itself, or the nearest that decodes (the earlier of two)."""

@@ -1,5 +1,6 @@
 """The CUDA sources, compiled on first use."""
 
+import contextlib
 import functools
 import os
 import re
@@ -22,10 +23,8 @@ def load_kernel(file: str, name: str, *defines: str) -> Any:
 def keep_cache_in_memory_without_a_home() -> None:
     """CuPy stores compiled kernels under the home folder, which cron jobs may lack."""
     cache = Path(os.environ.get("CUPY_CACHE_DIR") or os.path.expanduser("~/.cupy/kernel_cache"))
-    try:
+    with contextlib.suppress(OSError):
         cache.mkdir(parents=True, exist_ok=True)
-    except OSError:
-        pass
     if not os.access(cache, os.W_OK):
         os.environ["CUPY_CACHE_IN_MEMORY"] = "1"
 

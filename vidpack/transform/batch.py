@@ -1,0 +1,135 @@
+"""Packs frames into the one buffer that a launch reads: descriptors, tables, then pixels.
+
+This needs no GPU, so it runs in the processes that decode.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from vidpack.recipe.recipe import Recipe, frame_shape
+from vidpack.transform.descriptors import (
+    BAND,
+    FRAME,
+    OUTPUT,
+    TABLE_OFFSETS,
+    align,
+    describe_output,
+    describe_view,
+    threads_a_block,
+)
+from vidpack.transform.picture import Picture
+from vidpack.transform.view import Job, View, Warp
+
+_PITCH_ALIGNMENT = 32
+_WARP_BLOCK = (32, 8, 1)
+
+
+class KernelCall(NamedTuple):
+    name: str
+    first_frame: int
+    grid: tuple[int, int, int]
+    block: tuple[int, int, int]
+    shared_bytes: int
+
+
+class Launch(NamedTuple):
+    calls: tuple[KernelCall, ...]
+    dtype: str
+    input_bytes: int
+    output_bytes: int
+
+
+class _Copy(NamedTuple):
+    source: NDArray[Any]
+    offset: int
+    pitch: int
+
+
+class Batch:
+    """Frames of any sizes and formats, under one recipe. Job i's result is frame i."""
+
+    def __init__(self, recipe: Recipe, jobs: Sequence[Job]) -> None:
+        self._size = align(OUTPUT.itemsize + len(jobs) * FRAME.itemsize, 16)
+        self._tables: list[tuple[int, bytes]] = [(0, describe_output(recipe))]
+        self._copies: list[_Copy] = []
+        views_of: dict[Picture, list[View]] = {}
+        for picture, view in jobs:
+            views_of.setdefault(picture, []).append(view)
+        frames = {view: self._place_tables(view) for view in dict.fromkeys(v for _, v in jobs)}
+        planes = {
+            picture: self._place_planes(picture, views) for picture, views in views_of.items()
+        }
+
+        order = sorted(range(len(jobs)), key=lambda i: isinstance(jobs[i][1].sampling, Warp))
+        pictures, views = zip(*(jobs[i] for i in order), strict=True)
+        table = np.frombuffer(bytearray().join(frames[view] for view in views), FRAME)
+        addresses = np.array([planes[picture] for picture in pictures])
+        table["planes"], table["pitches"] = addresses[..., 0], addresses[..., 1]
+        table["on_device"] = [bool(picture.device_planes) for picture in pictures]
+        frame_elements = math.prod(frame_shape(recipe))
+        table["output"] = np.array(order) * frame_elements
+        self._tables.append((OUTPUT.itemsize, table.tobytes()))
+
+        output_bytes = len(jobs) * frame_elements * np.dtype(recipe.dtype).itemsize
+        calls = _kernel_calls(recipe, views, table)
+        self.launch = Launch(calls, recipe.dtype, self._size, output_bytes)
+
+    def write(self, buffer: NDArray[np.uint8]) -> None:
+        for offset, table in self._tables:
+            buffer[offset : offset + len(table)] = np.frombuffer(table, np.uint8)
+        for source, offset, pitch in self._copies:
+            rows = buffer[offset : offset + len(source) * pitch].reshape(-1, pitch)
+            rows.view(source.dtype)[:, : source.shape[1]] = source
+
+    def _reserve(self, count: int) -> int:
+        offset = align(self._size, _PITCH_ALIGNMENT)
+        self._size = offset + count
+        return offset
+
+    def _place_tables(self, view: View) -> bytes:
+        descriptor = describe_view(view)
+        offset = self._reserve(len(descriptor.tables))
+        self._tables.append((offset, descriptor.tables))
+        frame = descriptor.frame.copy()
+        for name in TABLE_OFFSETS:
+            frame[name] += offset
+        return frame.tobytes()
+
+    def _place_planes(self, picture: Picture, views: list[View]) -> list[tuple[int, int]]:
+        """Each plane's address and pitch. Only the pixels that the views read are copied."""
+        places: list[tuple[int, int]] = list(picture.device_planes)
+        tops, bottoms, lefts, rights = zip(*(describe_view(v).region for v in views), strict=True)
+        layout = picture.format.layout
+        for number, plane in enumerate(picture.planes):
+            row_shift, column_shift = layout.shifts(number)
+            step = layout.components[-1 if number else 0].step
+            top, bottom = min(tops) >> row_shift, -(-max(bottoms) >> row_shift)
+            left, right = min(lefts) >> column_shift, -(-max(rights) >> column_shift)
+            source = plane[top:bottom, left * step : right * step]
+            pitch = align(max(source.shape[1], 1) * plane.itemsize, _PITCH_ALIGNMENT)
+            offset = self._reserve(len(source) * pitch)
+            self._copies.append(_Copy(source, offset, pitch))
+            places.append((offset - top * pitch - left * step * plane.itemsize, pitch))
+        return places + [(0, 0)] * (3 - len(places))
+
+
+def _kernel_calls(
+    recipe: Recipe, views: Sequence[View], table: NDArray[Any]
+) -> tuple[KernelCall, ...]:
+    calls = []
+    warped = sum(isinstance(view.sampling, Warp) for view in views)
+    scaled = len(views) - warped
+    if scaled:
+        grid = -(-int(table["rows"].max()) // BAND), int(table["tiles"].max()), scaled
+        shared_bytes = max(describe_view(view).shared_bytes for view in set(views))
+        block = threads_a_block(recipe), 1, 1
+        calls.append(KernelCall("scale_frames", 0, grid, block, shared_bytes))
+    if warped:
+        height, width = recipe.size
+        grid = -(-width // _WARP_BLOCK[0]), -(-height // _WARP_BLOCK[1]), warped
+        calls.append(KernelCall("warp_frames", scaled, grid, _WARP_BLOCK, 0))
+    return tuple(calls)

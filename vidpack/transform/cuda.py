@@ -1,0 +1,109 @@
+"""Runs packed batches on a GPU."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from vidpack.transform.batch import Launch
+from vidpack.transform.kernels import keep_cache_in_memory_without_a_home, load_kernel
+
+_CUDA_TYPES = {"float32": "float", "float16": "f16", "uint8": "u8"}
+
+
+def import_cupy() -> Any:
+    keep_cache_in_memory_without_a_home()
+    import cupy
+
+    return cupy
+
+
+def frame_kernel(name: str, dtype: str) -> Any:
+    return load_kernel(f"{name}.cu", name, f"OUTPUT={_CUDA_TYPES[dtype]}")
+
+
+def enqueue(launch: Launch, batch: Any, output: Any, stream: Any) -> None:
+    """Launches the kernels on a batch that is already on the GPU."""
+    with stream:
+        for call in launch.calls:
+            arguments = batch, np.int32(call.first_frame), output
+            kernel = frame_kernel(call.name, launch.dtype)
+            kernel(call.grid, call.block, arguments, shared_mem=call.shared_bytes)
+
+
+class CudaLane:
+    """A stream and its buffers, for one thread. Lanes overlap each other's copies and kernels."""
+
+    def __init__(self, device: int) -> None:
+        self._cupy = import_cupy()
+        self._cupy.cuda.Device(device).use()
+        self._stream = self._cupy.cuda.Stream(non_blocking=True)
+        self._decoded = self._cupy.cuda.Event(disable_timing=True)
+        self._finished = self._cupy.cuda.Event(block=True, disable_timing=True)
+        self._memory: Any = None
+
+    def pin(self, buffer: NDArray[np.uint8]) -> None:
+        self._cupy.cuda.runtime.hostRegister(buffer.ctypes.data, buffer.nbytes, 0)
+
+    def unpin(self, buffer: NDArray[np.uint8]) -> None:
+        self._cupy.cuda.runtime.hostUnregister(buffer.ctypes.data)
+
+    def follow_default_stream(self) -> None:
+        """Orders later work after what is on that stream, where FFmpeg puts NVDEC's copies."""
+        self._decoded.record(self._cupy.cuda.Stream.null)
+        self._stream.wait_event(self._decoded)
+
+    def run(self, launch: Launch, buffer: NDArray[np.uint8]) -> None:
+        """Replaces the batch in `buffer` with its frames. Raises MemoryError if the GPU is full."""
+        output = self._start(launch, buffer)
+        output.copy_to_host_async(buffer.ctypes.data, launch.output_bytes, self._stream)
+        self._wait()
+
+    def run_on_device(self, launch: Launch, buffer: NDArray[np.uint8]) -> Any:
+        """The frames as a flat CuPy array, valid until the next batch."""
+        output = self._start(launch, buffer)
+        self._wait()
+        count = launch.output_bytes // np.dtype(launch.dtype).itemsize
+        return self._cupy.ndarray((count,), launch.dtype, output)
+
+    def _start(self, launch: Launch, buffer: NDArray[np.uint8]) -> Any:
+        output_offset = -(-launch.input_bytes // 256) * 256
+        needed = output_offset + launch.output_bytes
+        if self._memory is None or self._memory.size < needed:
+            self._memory = None
+            self._memory = self._allocate(needed)
+        batch = self._cupy.cuda.MemoryPointer(self._memory, 0)
+        batch.copy_from_host_async(buffer.ctypes.data, launch.input_bytes, self._stream)
+        output = batch + output_offset
+        enqueue(launch, np.uint64(batch.ptr), np.uint64(output.ptr), self._stream)
+        return output
+
+    def _allocate(self, count: int) -> Any:
+        # Freeing stalls every lane, so leave room for batches that are a little larger.
+        try:
+            return self._cupy.cuda.Memory(count + count // 4)
+        except self._cupy.cuda.runtime.CUDARuntimeError as error:
+            if "cudaErrorMemoryAllocation" in str(error):
+                raise MemoryError from error
+            raise
+
+    def _wait(self) -> None:
+        self._finished.record(self._stream)
+        self._finished.synchronize()
+
+
+class LocalRunner:
+    """Runs batches from this thread, and leaves their frames on the GPU."""
+
+    def __init__(self, device: int) -> None:
+        self._lane = CudaLane(device)
+        self._buffer: NDArray[np.uint8] = np.empty(0, np.uint8)
+
+    def buffer(self, count: int) -> NDArray[np.uint8]:
+        if len(self._buffer) < count:
+            self._buffer = np.frombuffer(import_cupy().cuda.alloc_pinned_memory(count), np.uint8)
+        return self._buffer
+
+    def run(self, launch: Launch) -> Any:
+        self._lane.follow_default_stream()
+        return self._lane.run_on_device(launch, self._buffer)

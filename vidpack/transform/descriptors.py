@@ -1,0 +1,169 @@
+"""A view as the CUDA kernels read it. The structures mirror kernels/frame.cuh."""
+
+import functools
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from vidpack.recipe.colour import output_matrix
+from vidpack.recipe.recipe import Recipe, channel_count
+from vidpack.transform.taps import FILTER_RADIUS, Taps, cubic_sharpness
+from vidpack.transform.view import Scaling, View, Warp
+
+BAND = 4
+COLUMN_ALIGNMENT = 16
+_MOST_THREADS = 256
+_MOST_SHARED_ELEMENTS = 2560
+_ROW_WEIGHT_SCALE = 2.0**126
+
+
+def _ints(*names: str, count: int = 0) -> list[Any]:
+    return [(name, "<i4", (count,) if count else ()) for name in names]
+
+
+OUTPUT = np.dtype(
+    [
+        ("from_rgb", "<f4", (3, 4)),
+        ("fill", "<f4", (3,)),
+        *_ints("channels", "height", "width", "channel_stride", "pixel_stride"),
+    ]
+)
+FRAME = np.dtype(
+    [
+        ("to_rgb", "<f4", (3, 4)),
+        ("gamut", "<f4", (3, 4)),
+        *_ints("row_reach", "row_weights", "row_taps", count=2),
+        *_ints("column_starts", "column_weights", "column_taps", count=2),
+        *_ints("tile_reach", "chunk", "rows", "columns", "row_stride", "column_stride"),
+        *_ints("inside_rows", "inside_columns", count=2),
+        *_ints("tiles", "unused_in_tables"),
+        ("inverse", "<f8", (2, 3)),
+        ("planes", "<i8", (3,)),
+        ("output", "<i8"),
+        *_ints("pitches", count=3),
+        *_ints("on_device"),
+        *_ints("plane_of", count=3),
+        *_ints("components"),
+        *_ints("offset_of", count=3),
+        *_ints("plane_count"),
+        *_ints("steps", count=2),
+        *_ints("row_shift", "column_shift", "height", "width", "sample_bytes", "transfer"),
+        *_ints("reverse_rows", "reverse_columns", "transpose", "grid", "filter_radius"),
+        ("cubic_sharpness", "<f4"),
+        *_ints("unused", count=2),
+    ]
+)
+TABLE_OFFSETS = ("row_reach", "row_weights", "column_starts", "column_weights", "tile_reach")
+
+
+class Descriptor(NamedTuple):
+    frame: NDArray[Any]
+    """One FRAME, without its planes, and with offsets counted from the start of `tables`."""
+    tables: bytes
+    shared_bytes: int
+    region: tuple[int, int, int, int]
+    """The top, bottom, left and right of the stored pixels that the kernel reads."""
+
+
+def align(value: int, step: int) -> int:
+    return -(-value // step) * step
+
+
+def threads_a_block(recipe: Recipe) -> int:
+    width = recipe.size[1]
+    tiles = -(-width // _MOST_THREADS)
+    return max(align(-(-width // tiles), 32), 128)
+
+
+def describe_output(recipe: Recipe) -> bytes:
+    output = np.zeros((), OUTPUT)
+    channels = channel_count(recipe)
+    output["from_rgb"][:channels] = output_matrix(recipe)
+    output["fill"], output["channels"] = recipe.fill, channels
+    output["height"], output["width"] = recipe.size
+    output["channel_stride"], output["pixel_stride"] = _strides(recipe)
+    return output.tobytes()
+
+
+def _strides(recipe: Recipe) -> tuple[int, int]:
+    if recipe.layout == "thwc":
+        return 1, channel_count(recipe)
+    return recipe.size[0] * recipe.size[1], 1
+
+
+@functools.lru_cache(maxsize=64)
+def describe_view(view: View) -> Descriptor:
+    picture, layout = view.format, view.format.layout
+    frame = np.zeros((), FRAME)
+    count = len(layout.components)
+    planes, steps, offsets = zip(*layout.components, strict=True)
+    frame["to_rgb"][:, :count], frame["to_rgb"][:, 3] = view.to_rgb[:, :-1], view.to_rgb[:, -1]
+    frame["gamut"][:, :3], frame["transfer"] = view.gamut, view.transfer
+    frame["plane_of"][:count], frame["offset_of"][:count] = planes, offsets
+    frame["components"], frame["plane_count"] = count, max(planes) + 1
+    frame["steps"], frame["sample_bytes"] = (steps[0], steps[-1]), layout.sample_bytes
+    frame["row_shift"], frame["column_shift"] = layout.shifts(1)
+    frame["height"], frame["width"] = picture.height, picture.width
+    if isinstance(view.sampling, Warp):
+        frame["inverse"], frame["grid"] = view.sampling.inverse, view.sampling.grid
+        frame["reverse_rows"], frame["reverse_columns"], frame["transpose"] = picture.orientation
+        frame["filter_radius"] = FILTER_RADIUS[view.recipe.interp]
+        frame["cubic_sharpness"] = cubic_sharpness(view.recipe.antialias)
+        return Descriptor(frame, b"", 0, (0, picture.height, 0, picture.width))
+    return _describe_scaling(view, view.sampling, frame)
+
+
+def _describe_scaling(view: View, scaling: Scaling, frame: NDArray[Any]) -> Descriptor:
+    tables = bytearray()
+
+    def add(values: Any, dtype: str) -> int:
+        offset = len(tables)
+        tables.extend(np.asarray(values, dtype).tobytes())
+        tables.extend(bytes(-len(tables) % 16))
+        return offset
+
+    for kind in range(2):
+        reach, weights = _row_tables(scaling.rows[kind])
+        frame["row_reach"][kind], frame["row_taps"][kind] = add(reach, "<i4"), weights.shape[1]
+        frame["row_weights"][kind] = add(weights * _ROW_WEIGHT_SCALE, "<f4")
+        taps = scaling.columns[kind]
+        outside = taps.inside.start, taps.count - taps.inside.stop
+        frame["column_starts"][kind] = add(np.pad(taps.starts, outside), "<i4")
+        frame["column_weights"][kind] = add(np.pad(taps.weights.T, ((0, 0), outside)), "<f4")
+        frame["column_taps"][kind] = taps.weights.shape[1]
+
+    rows, columns = scaling.rows[0], scaling.columns[0]
+    threads = threads_a_block(view.recipe)
+    tiles = np.array([columns.reach(x, x + threads) for x in range(0, columns.count, threads)])
+    tiles[:, 0] -= tiles[:, 0] % COLUMN_ALIGNMENT
+    frame["tile_reach"], frame["tiles"] = add(tiles, "<i4"), len(tiles)
+
+    chroma_planes, shift = int(frame["plane_count"]) - 1, int(frame["column_shift"])
+    elements_a_step = int(
+        frame["steps"][0] * COLUMN_ALIGNMENT
+        + chroma_planes * frame["steps"][1] * (COLUMN_ALIGNMENT >> shift)
+    )
+    widest = -(-int(np.diff(tiles).max()) // COLUMN_ALIGNMENT)
+    steps = max(min(widest, _MOST_SHARED_ELEMENTS // elements_a_step), 1)
+    frame["chunk"] = steps * COLUMN_ALIGNMENT
+
+    pixel = _strides(view.recipe)[1]
+    line = pixel * view.recipe.size[1]
+    strides = (pixel, line) if scaling.transposed else (line, pixel)
+    frame["row_stride"], frame["column_stride"] = strides
+    frame["rows"], frame["columns"] = rows.count, columns.count
+    frame["inside_rows"] = rows.inside.start, rows.inside.stop
+    frame["inside_columns"] = columns.inside.start, columns.inside.stop
+    left, right = columns.reach()
+    region = (*rows.reach(), left - left % COLUMN_ALIGNMENT, right)
+    shared_bytes = (steps * elements_a_step * 9 // 8 + 1) * BAND * 4
+    return Descriptor(frame, bytes(tables), shared_bytes, region)
+
+
+def _row_tables(taps: Taps) -> tuple[list[tuple[int, int]], NDArray[np.float64]]:
+    bands = [taps.dense(first, first + BAND) for first in range(0, taps.count, BAND)]
+    weights = np.zeros((len(bands), max(matrix.shape[1] for _, matrix in bands), BAND))
+    for band, (_, matrix) in zip(weights, bands, strict=True):
+        band[: matrix.shape[1]] = matrix.T
+    return [(start, matrix.shape[1]) for start, matrix in bands], weights

@@ -1,0 +1,181 @@
+// Scales, converts, normalizes and stores a batch of frames whose matrices keep the axes.
+//
+// A block makes one band of four output rows, one thread a column. It first shrinks the source
+// down the rows into shared memory, four output rows to a float4, and then across the columns.
+#include "frame.cuh"
+
+constexpr int BAND = 4;
+
+// An integer sample's bits, read as a float, are the sample times 2^-149, so it needs no
+// conversion. Row weights come multiplied by 2^126, and this makes up the rest. Powers of two
+// round nothing.
+constexpr float REMAINING_SCALE = 8388608.0f;
+
+// CuPy compiles with denormals flushed to zero; this instruction keeps them.
+__device__ __forceinline__ float fma_bits(u32 sample, float weight, float sum) {
+    asm("fma.rn.f32 %0, %1, %2, %0;" : "+f"(sum) : "f"(__uint_as_float(sample)), "f"(weight));
+    return sum;
+}
+
+__device__ __forceinline__ void add_sample(float4& sums, u32 sample, float4 weights) {
+    sums.x = fma_bits(sample, weights.x, sums.x);
+    sums.y = fma_bits(sample, weights.y, sums.y);
+    sums.z = fma_bits(sample, weights.z, sums.z);
+    sums.w = fma_bits(sample, weights.w, sums.w);
+}
+
+__device__ __forceinline__ void add_column(float4& sums, float4 column, float weight) {
+    sums.x = fmaf(column.x, weight, sums.x);
+    sums.y = fmaf(column.y, weight, sums.y);
+    sums.z = fmaf(column.z, weight, sums.z);
+    sums.w = fmaf(column.w, weight, sums.w);
+}
+
+__device__ __forceinline__ uint4 unpack(u32 bytes) {
+    return make_uint4(bytes & 0xff, __byte_perm(bytes, 0, 0x4441), __byte_perm(bytes, 0, 0x4442),
+                      bytes >> 24);
+}
+
+__device__ __forceinline__ uint4 unpack(uint2 words) {
+    return make_uint4(words.x & 0xffff, words.x >> 16, words.y & 0xffff, words.y >> 16);
+}
+
+// One slot of padding in nine spreads neighbouring threads' quads over the banks.
+__device__ __forceinline__ int slot(int element) { return element + (element >> 3); }
+
+template <typename T>
+__device__ __forceinline__ const T* table(const u8* batch, int offset) {
+    return (const T*)(batch + offset);
+}
+
+// Shrinks four neighbouring samples down `count` source rows.
+template <typename Quad>
+__device__ __forceinline__ void shrink_quad(const u8* source, int pitch, const float4* weights,
+                                            int count, float4* shrunk) {
+    float4 sums[4] = {};
+#pragma unroll 4
+    for (int row = 0; row < count; ++row, source += pitch) {
+        uint4 samples = unpack(__ldg((const Quad*)source));
+        float4 weight = __ldg(weights + row);
+        add_sample(sums[0], samples.x, weight);
+        add_sample(sums[1], samples.y, weight);
+        add_sample(sums[2], samples.z, weight);
+        add_sample(sums[3], samples.w, weight);
+    }
+#pragma unroll
+    for (int i = 0; i < 4; ++i) shrunk[i] = sums[i];
+}
+
+// The part of the source that is in shared memory: the first plane's quads, then the others'.
+struct Chunk {
+    int first[2], stop[2], quads[2];
+
+    __device__ __forceinline__ Chunk(const Frame& frame, int first_column, int stop_column) {
+#pragma unroll
+        for (int kind = 0; kind < 2; ++kind) {
+            int shift = kind ? frame.column_shift : 0;
+            first[kind] = first_column >> shift;
+            stop[kind] = (stop_column + (1 << shift) - 1) >> shift;
+            quads[kind] = ((stop[kind] - first[kind]) * frame.steps[kind] + 3) >> 2;
+        }
+    }
+
+    __device__ __forceinline__ int first_quad(int plane) const {
+        return plane ? quads[0] + (plane - 1) * quads[1] : 0;
+    }
+};
+
+__device__ __forceinline__ void shrink_rows(const Frame& frame, const u8* batch, const Chunk& chunk,
+                                            int band, float4* shrunk) {
+    const Tables& tables = frame.tables;
+    int total = chunk.first_quad(frame.plane_count);
+    for (int quad = threadIdx.x; quad < total; quad += blockDim.x) {
+        int kind = quad >= chunk.quads[0];
+        int plane = kind + (quad >= chunk.quads[0] + chunk.quads[1]);
+        int2 reach = __ldg(table<int2>(batch, tables.row_reach[kind]) + band);
+        const float4* weights =
+            table<float4>(batch, tables.row_weights[kind]) + band * tables.row_taps[kind];
+        int element = (kind ? chunk.first[1] : chunk.first[0]) * frame.steps[kind] +
+                      4 * (quad - chunk.first_quad(plane));
+        int pitch = frame.pitches[plane];
+        const u8* source = plane_address(frame, plane, batch) + (i64)reach.x * pitch +
+                           element * frame.sample_bytes;
+        if (frame.sample_bytes == 1) {
+            shrink_quad<u32>(source, pitch, weights, reach.y, shrunk + slot(4 * quad));
+        } else {
+            shrink_quad<uint2>(source, pitch, weights, reach.y, shrunk + slot(4 * quad));
+        }
+    }
+}
+
+// Adds the chunk's share of one output column, for the first component (KIND 0) or the others.
+template <int KIND>
+__device__ __forceinline__ void shrink_columns(const Frame& frame, const u8* batch,
+                                               const Chunk& chunk, int column,
+                                               const float4* shrunk, float4* sums) {
+    const Tables& tables = frame.tables;
+    int start = __ldg(table<int>(batch, tables.column_starts[KIND]) + column);
+    int first = max(chunk.first[KIND] - start, 0);
+    int stop = min(chunk.stop[KIND] - start, tables.column_taps[KIND]);
+    int step = frame.steps[KIND], columns = tables.columns;
+    const float* weights = table<float>(batch, tables.column_weights[KIND]) + column;
+    int elements[KIND + 1];
+#pragma unroll
+    for (int i = 0; i <= KIND; ++i) {
+        elements[i] = 4 * chunk.first_quad(frame.plane_of[KIND + i]) + frame.offset_of[KIND + i] +
+                      (start - chunk.first[KIND]) * step;
+    }
+#pragma unroll 2
+    for (int tap = first; tap < stop; ++tap) {
+        float weight = __ldg(weights + tap * columns);
+#pragma unroll
+        for (int i = 0; i <= KIND; ++i) {
+            add_column(sums[KIND + i], shrunk[slot(elements[i] + tap * step)], weight);
+        }
+    }
+}
+
+extern "C" __global__ void __launch_bounds__(256, 4)
+    scale_frames(const u8* __restrict__ batch, int first_frame, OUTPUT* __restrict__ out) {
+    extern __shared__ float4 shrunk[];
+    const Output& output = *(const Output*)batch;
+    const Frame& frame = table<Frame>(batch, sizeof(Output))[first_frame + blockIdx.z];
+    const Tables& tables = frame.tables;
+    int band = blockIdx.x, tile = blockIdx.y, column = tile * blockDim.x + threadIdx.x;
+    if (band * BAND >= tables.rows || tile >= tables.tiles) return;
+
+    bool is_inside = column >= tables.inside_columns[0] && column < tables.inside_columns[1];
+    float4 sums[3] = {};
+    if (band * BAND < tables.inside_rows[1] && (band + 1) * BAND > tables.inside_rows[0]) {
+        int2 reach = __ldg(table<int2>(batch, tables.tile_reach) + tile);
+        for (int first = reach.x; first < reach.y; first += tables.chunk) {
+            if (first != reach.x) __syncthreads();
+            Chunk chunk(frame, first, min(first + tables.chunk, reach.y));
+            shrink_rows(frame, batch, chunk, band, shrunk);
+            __syncthreads();
+            if (!is_inside) continue;
+            shrink_columns<0>(frame, batch, chunk, column, shrunk, sums);
+            if (frame.components > 1) shrink_columns<1>(frame, batch, chunk, column, shrunk, sums);
+        }
+    }
+    if (column >= tables.columns) return;
+
+    float3 pixels[BAND] = {{sums[0].x, sums[1].x, sums[2].x},
+                           {sums[0].y, sums[1].y, sums[2].y},
+                           {sums[0].z, sums[1].z, sums[2].z},
+                           {sums[0].w, sums[1].w, sums[2].w}};
+    out += frame.output + (i64)column * tables.column_stride;
+#pragma unroll
+    for (int i = 0; i < BAND; ++i) {
+        int row = band * BAND + i;
+        if (row >= tables.rows) break;
+        float3 samples = make_float3(pixels[i].x * REMAINING_SCALE, pixels[i].y * REMAINING_SCALE,
+                                     pixels[i].z * REMAINING_SCALE);
+        float3 rgb = clamp_levels(mix(frame.to_rgb, samples));
+        if (frame.transfer) rgb = tone_map(rgb, frame.transfer, frame.gamut);
+        if (!is_inside || row < tables.inside_rows[0] || row >= tables.inside_rows[1]) {
+            rgb = make_float3(output.fill[0], output.fill[1], output.fill[2]);
+        }
+        store_pixel(out + row * tables.row_stride, output, rgb);
+    }
+}
