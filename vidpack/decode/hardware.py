@@ -1,0 +1,84 @@
+"""A video's side of NVDEC: which videos it may take, and making its pictures match software's."""
+
+from collections.abc import Collection, Sequence
+from typing import NamedTuple, Protocol
+
+from vidpack.decode.container import Packet
+from vidpack.decode.pictures import NV12, P010
+from vidpack.decode.planned import Decoded
+from vidpack.decode.roles import Syntax
+from vidpack.recipe.picture import PictureFormat
+from vidpack.transform.picture import DevicePlane, Picture
+
+# The standards of older codecs do not fix a decoder's output bit for bit.
+HARDWARE_CODECS = ("h264", "hevc", "vp9")
+
+
+class HardwareError(Exception):
+    """NVDEC refused a video or failed on it. Software takes over."""
+
+
+class Setup(NamedTuple):
+    """Videos with equal setups can share a hardware decoder without restarting it."""
+
+    codec: str
+    height: int
+    width: int
+    bits: int
+    parameters: bytes
+
+
+class HardwareFrame(NamedTuple):
+    pts: int | None
+    height: int
+    width: int
+    planes: tuple[DevicePlane, ...]
+    """Empty unless the frame was asked for."""
+
+
+RawPacket = tuple[int, bytes]
+
+
+class Hardware(Protocol):
+    """One video at a time on NVDEC, in this process or another."""
+
+    def begin(self, setup: Setup) -> None: ...
+
+    def decode(self, packets: list[RawPacket | None], keep: set[int]) -> list[HardwareFrame]:
+        """As PacketDecoder.decode. The planes are valid until the next call."""
+
+    def end(self, *, is_reusable: bool) -> None: ...
+
+
+def hardware_setup(codec: str, first: PictureFormat, syntax: Syntax) -> Setup:
+    layout = first.layout
+    if layout.model != "yuv" or layout.shifts(1) != (1, 1) or layout.bits not in (8, 10):
+        raise HardwareError("only 8 and 10 bit 4:2:0 goes to NVDEC")
+    return Setup(codec, first.height, first.width, layout.bits, syntax.setup)
+
+
+class HardwareDecoder:
+    """Every tag comes from `first`, which software decoded, so both decoders agree on them."""
+
+    def __init__(self, hardware: Hardware, first: PictureFormat, syntax: Syntax) -> None:
+        self._hardware, self._syntax = hardware, syntax
+        self._format = first._replace(layout=NV12 if first.layout.bits == 8 else P010)
+        self._starts_run = True
+
+    def decode(self, packets: Sequence[Packet | None], keep: Collection[int]) -> list[Decoded]:
+        raw: list[RawPacket | None] = []
+        for packet in packets:
+            if packet is None:
+                raw.append(None)
+            else:
+                data = self._syntax.standalone(bytes(packet), starts_run=self._starts_run)
+                raw.append((packet.pts, data))
+            self._starts_run = packet is None
+        return [self._decoded(frame) for frame in self._hardware.decode(raw, set(keep))]
+
+    def _decoded(self, frame: HardwareFrame) -> Decoded:
+        sides = (frame.height, self._format.height), (frame.width, self._format.width)
+        if any(got not in (side, side + side % 2) for got, side in sides):
+            raise HardwareError("NVDEC gave a picture of another size")
+        picture = Picture(self._format, device_planes=frame.planes) if frame.planes else None
+        return Decoded(frame.pts, picture)

@@ -1,0 +1,188 @@
+"""One pass over a video's packets, without decoding: its frames, and whether to trust them."""
+
+from array import array
+from dataclasses import dataclass, field
+from fractions import Fraction
+
+import numpy as np
+from numpy.typing import NDArray
+
+from vidpack.decode.container import Container, Packet, Tick
+from vidpack.decode.nal import Unplannable
+from vidpack.decode.roles import NotOneFrameAPacket, Role, Syntax, syntax_of
+from vidpack.errors import VideoError
+from vidpack.recipe.timeline import Numbers, Timeline
+
+NO_PTS = -(2**63)
+_LARGEST_FILE_HELD = 32 * 2**20
+
+
+@dataclass(eq=False)
+class Index:
+    """The packets in file order. Roles are only known if `objection` is None."""
+
+    pts: Numbers
+    sizes: Numbers
+    shown: NDArray[np.bool_]
+    """False for packets that an edit list hides."""
+    first_keyframe: int
+    last_duration: int
+    damage: str | None
+    roles: NDArray[np.uint8]
+    syntax: Syntax
+    objection: str | None
+    """Why the video must be decoded from start to end."""
+    packets_are_frames: bool
+    held: list[Packet] = field(repr=False)
+    """Every packet of a small file, so that it is read once."""
+
+    def expected_timeline(self, container: Container) -> Timeline:
+        pts = np.sort(self.pts[self.shown])
+        return timeline_of(pts, self.last_duration, container)
+
+
+def is_sound(pts: Numbers) -> bool:
+    return bool(pts[0] != NO_PTS and (pts[1:] > pts[:-1]).all())
+
+
+def timeline_of(pts: Numbers, last_duration: int, container: Container) -> Timeline:
+    """The timeline of frames with these timestamps, or a regular one if they are unsound."""
+    if not is_sound(pts):
+        return Timeline.regular(len(pts), container.rate, container.time_base)
+    ticks = pts - pts[0]
+    if last_duration <= 0:
+        usual = Fraction(int(ticks[-1] - ticks[-2])) if len(pts) > 1 else None
+        last_duration = max(round(usual or 1 / (container.rate * container.time_base)), 1)
+    return Timeline(ticks, container.time_base, int(ticks[-1]) + last_duration, container.time_base)
+
+
+class _Classifier:
+    """Gives packets their roles until it meets the first reason not to plan."""
+
+    def __init__(self, container: Container) -> None:
+        self.roles, self.layers = bytearray(), bytearray()
+        self.objection: Unplannable | None = None
+        self.syntax = Syntax()
+        self._extradata = container.decoder.extradata or b""
+        try:
+            self.syntax = syntax_of(container.codec, self._extradata)
+            if container.format == "avi":
+                raise Unplannable("AVI has no timestamps")
+        except Unplannable as objection:
+            self.objection = objection
+
+    def add(self, packet: Packet) -> None:
+        if self.objection:
+            return
+        try:
+            if packet.is_corrupt:
+                raise Unplannable("a packet is corrupt")
+            is_new = packet.has_sidedata("new_extradata")
+            if is_new and bytes(packet.get_sidedata("new_extradata")) != self._extradata:
+                raise Unplannable("the codec header changes")
+            role, layer = self.syntax.classify(bytes(packet), packet.is_keyframe)
+        except Unplannable as objection:
+            self.objection = objection
+        else:
+            self.roles.append(role)
+            self.layers.append(layer)
+
+    def final_roles(self) -> NDArray[np.uint8]:
+        roles, layers = np.array(self.roles, np.uint8), np.array(self.layers, np.uint8)
+        roles[(roles == Role.DISPOSABLE) & (layers < layers.max(initial=0))] = Role.REFERENCE
+        return roles
+
+
+def index_video(container: Container, tick: Tick) -> Index:
+    classifier = _Classifier(container)
+    facts, held = array("q"), []
+    for packet in container.packets():
+        tick()
+        classifier.add(packet)
+        pts = packet.pts
+        flags = packet.is_discard, packet.is_keyframe, packet.is_corrupt
+        facts.extend((NO_PTS if pts is None else pts, packet.size, packet.duration or 0, *flags))
+        if container.size <= _LARGEST_FILE_HELD:
+            held.append(packet)
+    pts, sizes, durations, *flag_columns = np.array(facts, np.int64).reshape(-1, 6).T
+    hidden, keyframes, corrupt = (column.astype(bool) for column in flag_columns)
+    if hidden.all():
+        raise VideoError(container.damage or "its video stream has no frames")
+
+    roles = classifier.final_roles()
+    damage = container.damage or _missing_packets(container, pts)
+    damage = damage or _corrupt_packets(pts, keyframes, corrupt)
+    objection = str(classifier.objection or "") or damage
+    objection = objection or _timing_objection(container, pts, ~hidden, keyframes, roles)
+    last = np.flatnonzero(~hidden)[np.argmax(pts[~hidden])]
+    return Index(
+        pts=pts,
+        sizes=sizes,
+        shown=~hidden,
+        first_keyframe=int(np.argmax(keyframes)),
+        last_duration=int(durations[last]),
+        damage=damage,
+        roles=roles,
+        syntax=classifier.syntax,
+        objection=objection,
+        packets_are_frames=not isinstance(classifier.objection, NotOneFrameAPacket),
+        held=[] if objection else held,
+    )
+
+
+def _missing_packets(container: Container, pts: Numbers) -> str | None:
+    """Demuxers end quietly where a file is cut between two packets."""
+    if container.format == "mov":
+        entries = container.stream.index_entries
+        is_cut = len(entries) > 0 and entries[-1].pos + entries[-1].size > container.size
+    elif container.format == "avi":
+        with container.path.open("rb") as file:
+            promised = int.from_bytes(file.read(8)[4:], "little")
+        is_cut = container.size < promised and max(len(pts), pts.max()) < container.stream.frames
+    else:
+        is_cut = False
+    return "the file is cut short" if is_cut else None
+
+
+def _corrupt_packets(
+    pts: Numbers, keyframes: NDArray[np.bool_], corrupt: NDArray[np.bool_]
+) -> str | None:
+    for place in np.flatnonzero(corrupt).tolist():
+        if not _is_join(pts, keyframes, place):
+            return "the file is cut short" if place == len(pts) - 1 else "a packet is corrupt"
+    return None
+
+
+def _is_join(pts: Numbers, keyframes: NDArray[np.bool_], place: int) -> bool:
+    """Where transport streams were joined the packet counter jumps, though nothing is lost."""
+    following = place + 1 + np.flatnonzero(keyframes[place + 1 : place + 3])
+    if not len(following):
+        return False
+    before, keyframe = np.sort(pts[max(place - 32, 0) : following[0]]), pts[following[0]]
+    steps = np.diff([*before[-16:], keyframe])
+    return bool(keyframe <= before[-1] or steps.max() <= 1.5 * np.median(steps))
+
+
+def _timing_objection(
+    container: Container,
+    pts: Numbers,
+    shown: NDArray[np.bool_],
+    keyframes: NDArray[np.bool_],
+    roles: NDArray[np.uint8],
+) -> str | None:
+    if not is_sound(np.sort(pts)):
+        return "timestamps are missing or repeated"
+    if (pts < np.maximum.accumulate(pts))[keyframes | (roles == Role.START)].any():
+        return "a keyframe is shown before an earlier packet"
+    if roles[0] != Role.START or pts[shown].min() < pts[0]:
+        return "it does not begin with a clean keyframe"
+    if container.codec in ("h264", "hevc") and is_sound(pts) and _reorders(container):
+        return "it has B-frames but its timestamps are in packet order"
+    return None
+
+
+def _reorders(container: Container) -> bool:
+    if container.probed:
+        return bool(container.decoder.has_b_frames)
+    with Container(container.path, probe=True) as probed:
+        return bool(probed.decoder.has_b_frames)

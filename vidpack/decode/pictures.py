@@ -1,0 +1,118 @@
+"""From PyAV's frames to pictures that the back ends read without a copy."""
+
+import functools
+import struct
+from fractions import Fraction
+from typing import Any
+
+import av
+import numpy as np
+
+from vidpack.decode.container import Container, fraction, require_size
+from vidpack.errors import VideoError
+from vidpack.recipe.picture import ColourTags, Component, Orientation, PictureFormat, PixelLayout
+from vidpack.transform.picture import Picture
+
+_LIMITED, _FULL = 1, 2
+_PLANAR = (Component(0), Component(1), Component(2))
+_SEMI_PLANAR = (Component(0), Component(1, 2, 0), Component(1, 2, 1))
+_PACKED_RGB = {"rgb24", "bgr24", "rgba", "bgra", "argb", "abgr", "rgb0", "bgr0", "0rgb", "0bgr"}
+_SUBSAMPLING = {(0, 0): "444", (0, 1): "422", (1, 1): "420", (1, 0): "440", (0, 2): "411"}
+NV12 = PixelLayout("yuv", _SEMI_PLANAR, 8, 0, 1, 1)
+P010 = PixelLayout("yuv", _SEMI_PLANAR, 10, 6, 1, 1)
+
+
+class PictureReader:
+    """Wraps one stream's frames, and carries over what only some of them state."""
+
+    def __init__(self, container: Container) -> None:
+        self._decoder = container.decoder
+        if self._decoder.codec_tag in ("dvh1", "dvhe"):
+            raise VideoError("Dolby Vision profile 5 has no standard colours to convert")
+        stated = fraction(container.stream.sample_aspect_ratio)
+        is_override = stated != fraction(self._decoder.sample_aspect_ratio)
+        self._container_aspect = stated if is_override else None
+        self._aspect_by_size: dict[tuple[int, int], Fraction] = {}
+        self._orientation: Orientation | None = None
+
+    def observe(self, frame: av.VideoFrame) -> None:
+        """Call for every frame, wanted or not."""
+        size = self._decoder.height, self._decoder.width
+        require_size(*size)
+        # The decoder runs ahead of its output, so after a change of size it speaks of later frames.
+        self._aspect_by_size[size] = fraction(self._decoder.sample_aspect_ratio) or Fraction(1)
+        if self._orientation is None:
+            self._orientation = _orientation(frame)
+
+    def read(self, frame: av.VideoFrame) -> Picture:
+        name = frame.format.name
+        layout, readable_name = _readable(name)
+        is_full = frame.color_range == _FULL or name.startswith("yuvj")
+        is_full |= layout.model == "gray" and frame.color_range != _LIMITED
+        colour = ColourTags(
+            int(frame.colorspace), int(frame.color_trc), int(frame.color_primaries), is_full
+        )
+        if readable_name != name:
+            # Equal ranges keep the conversion to a rearrangement of the samples.
+            kept = _FULL if is_full or layout.model == "rgb" else _LIMITED
+            frame = frame.reformat(format=readable_name, src_color_range=kept, dst_color_range=kept)
+        aspect = self._aspect_by_size.get((frame.height, frame.width), Fraction(1))
+        picture = PictureFormat(
+            frame.height,
+            frame.width,
+            layout,
+            colour,
+            self._orientation or Orientation(),
+            self._container_aspect or aspect,
+        )
+        steps = {component.plane: component.step for component in layout.components}
+        planes = frame.planes
+        samples = (_samples(planes[n], steps[n], layout.sample_bytes) for n in sorted(steps))
+        return Picture(picture, tuple(samples))
+
+
+def _samples(plane: Any, step: int, sample_bytes: int) -> Any:
+    pitch = plane.line_size
+    start = -pitch * (plane.height - 1) if pitch < 0 else 0
+    shape, strides = (plane.height, plane.width * step), (pitch, sample_bytes)
+    return np.ndarray(shape, f"<u{sample_bytes}", plane, start, strides)
+
+
+@functools.cache
+def _readable(name: str) -> tuple[PixelLayout, str]:
+    """The layout to read a pixel format in, and the format to convert it to first, or itself."""
+    if name in _PACKED_RGB:
+        order = name.removesuffix("24")
+        components = tuple(Component(0, len(order), order.index(colour)) for colour in "rgb")
+        return PixelLayout("rgb", components), name
+    if name in ("nv12", "p010le"):
+        return NV12 if name == "nv12" else P010, name
+
+    described = av.VideoFormat(name, 64, 64)
+    colours = [component for component in described.components if not component.is_alpha]
+    depth = max(component.bits for component in colours)
+    bits = next((known for known in (8, 9, 10, 12, 14) if depth <= known), 16)
+    suffix = "" if bits == 8 else f"{bits}le"
+    if described.is_rgb or described.has_palette or described.is_bayer or "xyz" in name:
+        planes = Component(2), Component(0), Component(1)
+        if bits == 8 and name not in ("gbrp", "gbrap"):
+            return _readable("rgb24")
+        return PixelLayout("rgb", planes, bits), name if bits == 8 else f"gbrp{suffix}"
+    if len(colours) == 1:
+        return PixelLayout("gray", _PLANAR[:1], bits), f"gray{suffix}"
+    shifts = (64 // colours[1].height).bit_length() - 1, (64 // colours[1].width).bit_length() - 1
+    is_planar = name.startswith("yuv") and name.endswith(f"p{suffix}")
+    readable = name if is_planar else f"yuv{_SUBSAMPLING[shifts]}p{suffix}"
+    return PixelLayout("yuv", _PLANAR, bits, 0, *shifts), readable
+
+
+def _orientation(frame: av.VideoFrame) -> Orientation:
+    """The nearest of the eight orientations. `frame.rotation` would miss mirrors."""
+    matrix = frame.side_data.get("DISPLAYMATRIX")
+    if matrix is None:
+        return Orientation()
+    # A stored point (x, y) is shown at (a x + c y, b x + d y).
+    a, b, _, c, d = struct.unpack_from("5i", bytes(matrix))
+    if abs(b) + abs(c) > abs(a) + abs(d):
+        return Orientation(reverse_rows=c < 0, reverse_columns=b < 0, transpose=True)
+    return Orientation(reverse_rows=d < 0, reverse_columns=a < 0)
