@@ -1,0 +1,122 @@
+"""File operations that survive a kill or a power cut."""
+
+import ctypes
+import errno
+import json
+import os
+import shutil
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+from numpy.typing import NDArray
+
+from vidpack.errors import DatasetError
+
+PRIVATE = ".vidpack-"
+"""Begins the name of every lock, journal and unfinished file."""
+
+_AT_FDCWD, _RENAME_EXCHANGE = -100, 2
+_SYNC_THREADS = 8
+
+StrPath = str | Path
+
+
+def sync(path: StrPath) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    except OSError as error:
+        # Some network file systems can't sync a folder.
+        if error.errno != errno.EINVAL:
+            raise
+    finally:
+        os.close(descriptor)
+
+
+def sync_all(paths: Sequence[StrPath]) -> None:
+    """Syncs side by side, so that the file system can share its journal writes among them."""
+
+    def sync_share(first: int) -> None:
+        for path in paths[first::_SYNC_THREADS]:
+            sync(path)
+
+    with ThreadPoolExecutor(_SYNC_THREADS) as pool:
+        list(pool.map(sync_share, range(min(len(paths), _SYNC_THREADS))))
+
+
+def write_at(descriptor: int, data: Any, offset: int) -> None:
+    remaining = memoryview(data).cast("B")
+    while remaining:
+        written = os.pwrite(descriptor, remaining, offset)
+        remaining, offset = remaining[written:], offset + written
+
+
+def write_into(path: StrPath, data: Any, offset: int) -> None:
+    descriptor = os.open(path, os.O_WRONLY | os.O_CREAT, 0o666)
+    try:
+        write_at(descriptor, data, offset)
+    finally:
+        os.close(descriptor)
+
+
+def read_into(path: StrPath, out: NDArray[Any], offset: int = 0) -> None:
+    """Fills `out`, or raises DatasetError."""
+    remaining = out.reshape(-1).view("u1")
+    try:
+        descriptor = os.open(path, os.O_RDONLY)
+    except FileNotFoundError:
+        raise DatasetError(f"{path} is missing") from None
+    try:
+        while len(remaining):
+            count = os.preadv(descriptor, [remaining.data], offset)
+            if not count:
+                raise DatasetError(f"{path} is cut short")
+            remaining, offset = remaining[count:], offset + count
+    finally:
+        os.close(descriptor)
+
+
+def replace_files(contents: dict[Path, bytes], drafts: Path) -> None:
+    """Replaces each file in one step, in the order given. `drafts` is a folder to write in."""
+    drafted = {path: drafts / f"{PRIVATE}draft-{number}" for number, path in enumerate(contents)}
+    for path, draft in drafted.items():
+        draft.write_bytes(contents[path])
+    sync_all(list(drafted.values()))
+    for path, draft in drafted.items():
+        os.replace(draft, path)
+    sync_all(list({path.parent for path in contents}))
+
+
+def json_bytes(document: Any) -> bytes:
+    return json.dumps(document, indent=1).encode() + b"\n"
+
+
+def read_json(path: Path) -> Any:
+    try:
+        return json.loads(path.read_bytes())
+    except FileNotFoundError:
+        raise DatasetError(f"{path} is missing") from None
+    except ValueError:
+        raise DatasetError(f"{path} is not valid JSON") from None
+
+
+def link_or_copy(source: StrPath, target: StrPath) -> bool:
+    """Returns whether it had to copy."""
+    try:
+        os.link(source, target)
+    except FileNotFoundError:
+        raise DatasetError(f"{source} is missing") from None
+    except OSError:
+        shutil.copyfile(source, target)
+        return True
+    return False
+
+
+def exchange(first: Path, second: Path) -> bool:
+    """Swaps two folders in one step. Returns False where the file system can't."""
+    renameat2 = getattr(ctypes.CDLL(None), "renameat2", None)
+    if renameat2 is None:
+        return False
+    return not renameat2(_AT_FDCWD, bytes(first), _AT_FDCWD, bytes(second), _RENAME_EXCHANGE)

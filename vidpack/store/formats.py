@@ -1,0 +1,40 @@
+"""Telling which format a folder has."""
+
+from pathlib import Path
+
+from vidpack.errors import DatasetError
+from vidpack.store.base import LEDGER, Store
+from vidpack.store.files import read_json
+from vidpack.store.npy_store import NpyStore
+from vidpack.store.zarr_store import ZarrStore
+
+STORES: dict[str, type[Store]] = {"zarr": ZarrStore, "npy": NpyStore}
+
+
+def store_type(folder: Path) -> type[Store] | None:
+    """None unless vidpack wrote the folder: other tools also write these markers."""
+    for kind in STORES.values():
+        if not (folder / kind.marker).is_file():
+            continue
+        if (folder / kind.book_folder / LEDGER).is_file():
+            return kind
+        try:
+            marker = read_json(folder / kind.marker)
+            attributes = marker["attributes"]["vidpack"] if kind is ZarrStore else marker
+            if {"format_version", "recipe", "classes"} <= attributes.keys():
+                return kind
+        except (DatasetError, KeyError, TypeError, AttributeError):
+            continue
+    return None
+
+
+def open_store(folder: Path) -> Store:
+    kind = store_type(folder)
+    if kind is None:
+        raise DatasetError(
+            f"{folder} is not a vidpack dataset" if folder.exists() else f"{folder} does not exist"
+        )
+    try:
+        return kind.open(folder)
+    except (LookupError, TypeError, AttributeError, ValueError):
+        raise DatasetError(f"the metadata of {folder} is damaged") from None

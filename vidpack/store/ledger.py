@@ -1,0 +1,116 @@
+"""What the dataset remembers between runs: one line a video, and where they came from."""
+
+import json
+import os
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from vidpack.errors import DatasetError
+from vidpack.store.base import LEDGER, ORIGIN
+from vidpack.store.files import json_bytes, read_json, replace_files
+
+OK, DAMAGED, SKIPPED, FAILED = "ok", "damaged", "skipped", "failed"
+
+
+class Entry(NamedTuple):
+    id: int
+    path: str
+    size: int
+    mtime_ns: int
+    fingerprint: str | None
+    status: str
+    reason: str | None
+    frames: int
+    first_row: int
+    rows: int
+    labels: list[list[int]]
+    """The class ids of each segment."""
+    segments: str | None
+    """A digest of the segments' times and regions; None for the whole video as it is."""
+
+    @property
+    def row_range(self) -> range:
+        return range(self.first_row, self.first_row + self.rows)
+
+
+class Origin(NamedTuple):
+    """Hints for the next run. Reading a dataset never needs them."""
+
+    input: str | None = None
+    labels: str | None = None
+    labels_format: str | None = None
+    classes: str | None = None
+    part: list[int] | None = None
+    is_complete: bool = False
+
+
+class Ledger:
+    """The entries that were committed when the dataset had `rows` rows."""
+
+    def __init__(self, book: Path, rows: int) -> None:
+        self._path, self._rows = book / LEDGER, rows
+        try:
+            *lines, torn = self._path.read_bytes().split(b"\n")
+        except FileNotFoundError:
+            lines, torn = [], b""
+        found = _parse(lines)
+        # A line is written before the commit that it belongs to.
+        committed = [entry for entry in found if entry.first_row + entry.rows <= rows]
+        self.entries = {entry.id: entry for entry in committed}
+        self._needs_mending = bool(torn) or len(committed) < len(lines)
+        self._next_id = max(self.entries, default=-1) + 1
+
+    def take_id(self) -> int:
+        self._next_id += 1
+        return self._next_id - 1
+
+    def unowned_rows(self) -> list[range]:
+        """Rows that no entry, or more than one, accounts for: the ledger is damaged."""
+        gaps, reached = [], 0
+        for first, count in sorted((e.first_row, e.rows) for e in self.entries.values() if e.rows):
+            if first != reached:
+                gaps.append(range(min(first, reached), max(first, reached)))
+            reached = first + count
+        return gaps + ([range(reached, self._rows)] if reached < self._rows else [])
+
+    def mend(self) -> None:
+        if self._needs_mending:
+            replace_files({self._path: _lines(self.entries.values())}, self._path.parent)
+            self._needs_mending = False
+
+    def append(self, entries: list[Entry], rows: int) -> None:
+        with self._path.open("ab") as file:
+            file.write(_lines(entries))
+            file.flush()
+            os.fsync(file.fileno())
+        self.entries.update((entry.id, entry) for entry in entries)
+        self._rows = rows
+
+
+def _lines(entries: Iterable[Entry]) -> bytes:
+    return "".join(json.dumps(entry._asdict()) + "\n" for entry in entries).encode()
+
+
+def _parse(lines: list[bytes]) -> list[Entry]:
+    """Leaves out lines that can't be read. Their rows then have no owner, which is reported."""
+    try:
+        return [Entry(**facts) for facts in json.loads(b"[" + b",".join(lines) + b"]")]
+    except (ValueError, TypeError):
+        if len(lines) == 1:
+            return []
+        return _parse(lines[: len(lines) // 2]) + _parse(lines[len(lines) // 2 :])
+
+
+def read_origin(book: Path) -> Origin:
+    if not (book / ORIGIN).exists():
+        return Origin()
+    stored: Any = read_json(book / ORIGIN)
+    try:
+        return Origin(**stored)
+    except TypeError:
+        raise DatasetError(f"{book / ORIGIN} is damaged: delete it") from None
+
+
+def write_origin(book: Path, origin: Origin) -> None:
+    replace_files({book / ORIGIN: json_bytes(origin._asdict())}, book)

@@ -1,0 +1,159 @@
+"""Reading a dataset of either format."""
+
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, SupportsIndex
+
+import numpy as np
+from numpy.typing import NDArray
+
+from vidpack.errors import DatasetError
+from vidpack.recipe.colour import normalization
+from vidpack.recipe.recipe import Recipe
+from vidpack.store.checksums import FACTS, checksum, read_checksums
+from vidpack.store.formats import open_store
+from vidpack.store.ledger import Ledger
+from vidpack.store.site import LOCK
+
+Selection = SupportsIndex | slice | Sequence[int] | NDArray[Any]
+
+_OPEN_ATTEMPTS = 3
+
+
+@dataclass(frozen=True, eq=False)
+class ClipInfo:
+    """Where one clip came from."""
+
+    path: str
+    """The video, relative to the input folder."""
+    label: int | NDArray[np.uint8]
+    """The class id, -1 for none, or the multi-hot vector of multi-label data."""
+    view: tuple[int, int, int]
+    """The segment, clip and crop number within the video."""
+    frames: NDArray[np.int64]
+    times: NDArray[np.float64]
+    affine: NDArray[np.float32]
+    """For each frame, the 2x3 matrix from the upright picture to the tensor."""
+
+
+class Dataset:
+    """The clips that were committed when it was opened. Get one from `vidpack.open`.
+
+    It holds no open file, so it can be pickled and used after a fork.
+    """
+
+    def __init__(self, path: str | os.PathLike[str], *, normalize: bool = True) -> None:
+        self._folder = Path(path).absolute()
+        self._paths: dict[int, str] | None = None
+        for attempts_left in reversed(range(_OPEN_ATTEMPTS)):
+            try:
+                self._load()
+                break
+            except DatasetError:
+                if not attempts_left:
+                    raise
+        self._normalization = None
+        if normalize and self.recipe.dtype == "uint8":
+            shape = [-1 if axis == "c" else 1 for axis in self.recipe.layout]
+            gain, bias = normalization(self.recipe)
+            self._normalization = gain.astype("f4").reshape(shape), bias.astype("f4").reshape(shape)
+
+    @property
+    def recipe(self) -> Recipe:
+        return self._store.header.recipe
+
+    @property
+    def classes(self) -> list[str]:
+        """The class names, by id."""
+        return list(self._store.header.classes)
+
+    def __len__(self) -> int:
+        return self._store.rows
+
+    def __repr__(self) -> str:
+        shape = "x".join(map(str, self._store.arrays["clips"].row_shape))
+        return f"<vidpack dataset {self._folder}: {len(self)} clips of {shape}>"
+
+    def __iter__(self) -> Iterator[tuple[NDArray[Any], Any]]:
+        return (self[row] for row in range(len(self)))
+
+    def __getitem__(self, rows: Selection) -> tuple[NDArray[Any], Any]:
+        """A clip and its label; for a slice or a list of rows, a batch of each."""
+        if isinstance(rows, slice):
+            chosen = list(range(len(self))[rows])
+        elif isinstance(rows, int) or np.ndim(rows) == 0:  # type: ignore[arg-type]
+            row = self._row(rows)
+            return self._read([row])[0], self._label(row)
+        else:
+            numbers = np.asarray(rows)
+            if numbers.dtype == bool:
+                numbers = np.arange(len(self))[numbers]
+            chosen = [self._row(row) for row in numbers]
+        return self._read(chosen), self._labels[chosen]
+
+    def info(self, row: int) -> ClipInfo:
+        row = self._row(row)
+        try:
+            if self._paths is None:
+                entries = Ledger(self._store.book, len(self)).entries
+                self._paths = {number: entry.path for number, entry in entries.items()}
+            names = ("video", *FACTS)
+            video, view, *facts = (self._store.read(name, row, row + 1)[0] for name in names)
+        finally:
+            self._require_unreplaced()
+        if video not in self._paths:
+            raise DatasetError(f"the ledger has no video for row {row}: run convert with --repair")
+        return ClipInfo(self._paths[video], self._label(row), tuple(view.tolist()), *facts)
+
+    def _load(self) -> None:
+        # Each rebuild makes a new folder with a new lock file, and nothing else touches either.
+        locks = (self._folder / book / LOCK for book in ("video", ""))
+        self._witness = str(next((lock for lock in locks if lock.exists()), self._folder))
+        self._identity = self._current_identity()
+        self._store = open_store(self._folder)
+        name = "multi_hot" if self._store.header.multi_label else "labels"
+        self._labels = self._store.read(name, 0, len(self))
+        self._checksums = read_checksums(self._store.book, 0, len(self))[:, 0]
+        self._require_unreplaced()
+
+    def _row(self, row: Any) -> int:
+        try:
+            return int(range(len(self))[row])
+        except IndexError:
+            raise IndexError(f"there is no row {row} in a dataset of {len(self)} clips") from None
+
+    def _label(self, row: int) -> Any:
+        return self._labels[row].copy() if self._labels.ndim == 2 else int(self._labels[row])
+
+    def _read(self, rows: list[int]) -> NDArray[Any]:
+        clips = self._store.arrays["clips"].empty(len(rows))
+        try:
+            for clip, row in zip(clips, rows, strict=True):
+                self._store.read_clip(row, clip)
+                if checksum(clip) != self._checksums[row]:
+                    raise DatasetError(f"row {row} of {self._folder} does not match its checksum")
+        except DatasetError as error:
+            raise DatasetError(f"{error}: run convert with --repair") from None
+        finally:
+            self._require_unreplaced()
+        if self._normalization is None:
+            return clips
+        gain, bias = self._normalization
+        values = clips * gain
+        values += bias
+        return values
+
+    def _current_identity(self) -> tuple[int, int] | None:
+        try:
+            status = os.stat(self._witness)
+        except (FileNotFoundError, NotADirectoryError):
+            return None
+        return status.st_ino, status.st_mtime_ns if self._witness.endswith(LOCK) else 0
+
+    def _require_unreplaced(self) -> None:
+        if self._current_identity() != self._identity:
+            raise DatasetError(
+                f"{self._folder} was replaced or moved after it was opened: open it again"
+            )

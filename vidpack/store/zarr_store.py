@@ -1,0 +1,261 @@
+"""Zarr v3, written chunk by chunk: several times zarr-python's speed, and in a safe order."""
+
+import contextlib
+import os
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from vidpack.errors import DatasetError
+from vidpack.store.base import (
+    ARRAY_NAMES,
+    CHECKSUMS,
+    LEDGER,
+    ORIGIN,
+    ClipSource,
+    Columns,
+    Fault,
+    Header,
+    Store,
+    read_attributes,
+)
+from vidpack.store.checksums import CHECKSUM_BYTES, checksum, read_checksums, with_checksum
+from vidpack.store.files import (
+    json_bytes,
+    link_or_copy,
+    read_into,
+    read_json,
+    replace_files,
+    sync,
+    sync_all,
+)
+
+METADATA = "zarr.json"
+ROWS_A_CHUNK = 2048
+ZSTD_LEVEL = 1
+# A missing chunk reads as the fill value in any Zarr reader, so it should stand out.
+_FILL_VALUES: dict[str, str | int] = {"f": "NaN", "i": -1, "u": 0}
+
+
+def zstd() -> Any:
+    from numcodecs import Zstd
+
+    return Zstd(level=ZSTD_LEVEL)
+
+
+class ZarrStore(Store):
+    marker = METADATA
+    # A file of ours in the group's own folder would make zarr-python warn.
+    book_folder = "video"
+    own_files = re.compile(
+        rf"zarr\.json|({'|'.join(ARRAY_NAMES)})(/zarr\.json|/c(\.\d+)+)?"
+        rf"|video/({LEDGER}|{CHECKSUMS}|{ORIGIN})"
+    )
+
+    def __init__(self, folder: Path, header: Header, rows: int = 0) -> None:
+        super().__init__(folder, header, rows)
+        self._written_rows = rows
+        self._last_read: dict[str, tuple[int, NDArray[Any]]] = {}
+
+    @classmethod
+    def open(cls, folder: Path) -> "ZarrStore":
+        # The row count comes first: the classes that its rows use were published before it.
+        clips = None
+        with contextlib.suppress(DatasetError):
+            clips = read_json(folder / "clips" / METADATA)
+        group = read_json(folder / METADATA)
+        recipe, classes = read_attributes(folder, group["attributes"]["vidpack"])
+        clips = clips or read_json(folder / "clips" / METADATA)
+        compress = "zstd" if any(codec["name"] == "zstd" for codec in clips["codecs"]) else "none"
+        multi_label = (folder / "multi_hot" / METADATA).exists()
+        return cls(
+            folder, Header("zarr", recipe, classes, multi_label, compress), clips["shape"][0]
+        )
+
+    def create(self) -> None:
+        for name in self.arrays:
+            (self.folder / name).mkdir(exist_ok=True)
+        self._write_metadata(list(self.arrays), 0)
+        self.write_header()
+
+    def write_header(self) -> None:
+        path = self.folder / METADATA
+        others = read_json(path)["attributes"] if path.exists() else {}
+        attributes = others | {"vidpack": self.header.attributes()}
+        group = {"zarr_format": 3, "node_type": "group", "attributes": attributes}
+        replace_files({path: json_bytes(group)}, self.book)
+
+    def read(self, name: str, start: int, stop: int) -> NDArray[Any]:
+        out = self.arrays[name].empty(stop - start)
+        for number, inside, outside in _chunk_spans(start, stop):
+            out[outside] = self._chunk(name, number)[inside]
+        return out
+
+    def read_clip(self, row: int, out: NDArray[Any]) -> None:
+        path = self._chunk_path("clips", row)
+        if self.header.compress == "none":
+            read_into(path, out)
+            return
+        try:
+            zstd().decode(_read_checked(path), out)
+        except (RuntimeError, ValueError):
+            raise DatasetError(f"{path} can't be decompressed") from None
+
+    def clip_sources(self, start: int, stop: int) -> list[ClipSource]:
+        paths = (self._chunk_path("clips", row) for row in range(start, stop))
+        return [ClipSource(path, opens_file_of=1) for path in paths]
+
+    def extend(self, clips: Sequence[ClipSource], columns: Columns) -> None:
+        if not clips:
+            return
+        unsynced = []
+        for row, clip in enumerate(clips, self.rows):
+            path = self._chunk_path("clips", row)
+            if clip.is_staged:
+                os.replace(clip.path, path)
+            if clip.is_staged or link_or_copy(clip.path, path):
+                unsynced.append(path)
+        self._written_rows = self.rows + len(clips)
+        sync_all(unsynced)
+        sync(self.folder / "clips")
+        chunks = {}
+        for name, values in columns.items():
+            chunks |= self._chunks_with(name, values)
+        replace_files(chunks, self.book)
+
+    def publish(self) -> None:
+        if self._written_rows > self.rows:
+            self._write_metadata(self._small_arrays(), self._written_rows)
+            self._write_metadata(["clips"], self._written_rows)
+            self.rows = self._written_rows
+
+    def mend(self) -> None:
+        longer = [name for name in self._small_arrays() if self._length(name) > self.rows]
+        if longer:
+            self._write_metadata(longer, self.rows)
+        stop = self.rows
+        while os.path.exists(self._chunk_path("clips", stop)):
+            stop += 1
+        for row in reversed(range(self.rows, stop)):
+            os.unlink(self._chunk_path("clips", row))
+
+    def structure_faults(self) -> list[Fault]:
+        faults = []
+        for name in self.arrays:
+            length = self._length(name)
+            if length < 0:
+                faults.append(Fault(range(0), f"{name}/{METADATA} is missing or was altered"))
+            elif length < self.rows:
+                faults.append(Fault(range(length, self.rows), f"{name} is shorter than clips"))
+        if self.header.compress == "none":
+            with contextlib.suppress(DatasetError):
+                faults += self._trailer_faults()
+        return faults
+
+    def _trailer_faults(self) -> list[Fault]:
+        faults = []
+        for row, expected in enumerate(read_checksums(self.book, 0, self.rows)[:, 0].tolist()):
+            with (
+                contextlib.suppress(FileNotFoundError),
+                open(self._chunk_path("clips", row), "rb") as file,
+            ):
+                file.seek(self.clip_bytes)
+                if file.read(CHECKSUM_BYTES + 1) != expected.to_bytes(CHECKSUM_BYTES, "little"):
+                    faults.append(
+                        Fault(range(row, row + 1), "the clip does not match its checksum")
+                    )
+        return faults
+
+    def _small_arrays(self) -> list[str]:
+        return [name for name in self.arrays if name != "clips"]
+
+    def _chunk_path(self, name: str, number: int) -> str:
+        return f"{self.folder}/{name}/c.{number}" + ".0" * len(self.arrays[name].row_shape)
+
+    def _chunk(self, name: str, number: int) -> NDArray[Any]:
+        cached = self._last_read.get(name)
+        if cached and cached[0] == number:
+            return cached[1]
+        spec, path = self.arrays[name], self._chunk_path(name, number)
+        data = _read_checked(path)
+        if len(data) != ROWS_A_CHUNK * spec.row_bytes:
+            raise DatasetError(f"{path} has the wrong size")
+        chunk = np.frombuffer(data, spec.dtype).reshape(ROWS_A_CHUNK, *spec.row_shape)
+        self._last_read[name] = number, chunk
+        return chunk
+
+    def _chunks_with(self, name: str, values: NDArray[Any]) -> dict[Path, bytes]:
+        chunks = {}
+        for number, inside, outside in _chunk_spans(self.rows, self.rows + len(values)):
+            chunk = self.arrays[name].empty(ROWS_A_CHUNK)
+            chunk[:] = float(self._fill_value(name))
+            if inside.start:
+                chunk[: inside.start] = self._chunk(name, number)[: inside.start]
+            chunk[inside] = values[outside]
+            chunks[Path(self._chunk_path(name, number))] = with_checksum(chunk.tobytes())
+        self._last_read.pop(name, None)
+        return chunks
+
+    def _fill_value(self, name: str) -> str | int:
+        return _FILL_VALUES[self.arrays[name].dtype.kind]
+
+    def _metadata(self, name: str, rows: int) -> dict[str, Any]:
+        spec = self.arrays[name]
+        codecs: list[Any] = [{"name": "bytes", "configuration": {"endian": "little"}}]
+        if name == "clips" and self.header.compress == "zstd":
+            codecs.append(
+                {"name": "zstd", "configuration": {"level": ZSTD_LEVEL, "checksum": False}}
+            )
+        chunk_shape = [1 if name == "clips" else ROWS_A_CHUNK, *spec.row_shape]
+        return {
+            "zarr_format": 3,
+            "node_type": "array",
+            "shape": [rows, *spec.row_shape],
+            "data_type": spec.dtype.name,
+            "chunk_grid": {"name": "regular", "configuration": {"chunk_shape": chunk_shape}},
+            "chunk_key_encoding": {"name": "default", "configuration": {"separator": "."}},
+            "fill_value": self._fill_value(name),
+            "codecs": [*codecs, {"name": "crc32c"}],
+            "dimension_names": ["row", *spec.axes],
+        }
+
+    def _write_metadata(self, names: list[str], rows: int) -> None:
+        documents = {self.folder / name / METADATA: self._metadata(name, rows) for name in names}
+        replace_files({path: json_bytes(each) for path, each in documents.items()}, self.book)
+
+    def _length(self, name: str) -> int:
+        """The array's row count as a plain reader finds it, or -1 if its metadata is wrong."""
+        try:
+            found = read_json(self.folder / name / METADATA)
+            rows = int(found["shape"][0])
+            expected = self._metadata(name, rows)
+            codecs = [codec["name"] for codec in expected.pop("codecs")]
+            is_right = all(found[key] == value for key, value in expected.items())
+            return rows if is_right and codecs == [each["name"] for each in found["codecs"]] else -1
+        except (DatasetError, LookupError, TypeError, ValueError):
+            return -1
+
+
+def _chunk_spans(start: int, stop: int) -> list[tuple[int, slice, slice]]:
+    """For each chunk that holds some of the rows: those rows within it, and within the range."""
+    spans = []
+    for origin in range(start - start % ROWS_A_CHUNK, stop if stop > start else 0, ROWS_A_CHUNK):
+        low, high = max(start, origin), min(stop, origin + ROWS_A_CHUNK)
+        inside, outside = slice(low - origin, high - origin), slice(low - start, high - start)
+        spans.append((origin // ROWS_A_CHUNK, inside, outside))
+    return spans
+
+
+def _read_checked(path: str) -> bytes:
+    try:
+        stored = Path(path).read_bytes()
+    except FileNotFoundError:
+        raise DatasetError(f"{path} is missing") from None
+    data = stored[:-CHECKSUM_BYTES]
+    if checksum(data).to_bytes(CHECKSUM_BYTES, "little") != stored[-CHECKSUM_BYTES:]:
+        raise DatasetError(f"{path} does not match its checksum")
+    return data
