@@ -38,6 +38,30 @@ class ClipInfo:
     """For each frame, the 2x3 matrix from the upright picture to the tensor."""
 
 
+class Witness:
+    """Notices when a dataset's folder is swapped for another."""
+
+    def __init__(self, folder: Path) -> None:
+        # Each rebuild makes a new folder with a new lock file, and nothing else touches either.
+        locks = (folder / book / LOCK for book in ("video", ""))
+        self._folder = folder
+        self._path = str(next((lock for lock in locks if lock.exists()), folder))
+        self._identity = self._current_identity()
+
+    def require_unreplaced(self) -> None:
+        if self._current_identity() != self._identity:
+            raise DatasetError(
+                f"{self._folder} was replaced or moved after it was opened: open it again"
+            )
+
+    def _current_identity(self) -> tuple[int, int] | None:
+        try:
+            status = os.stat(self._path)
+        except (FileNotFoundError, NotADirectoryError):
+            return None
+        return status.st_ino, status.st_mtime_ns if self._path.endswith(LOCK) else 0
+
+
 class Dataset:
     """The clips that were committed when it was opened. Get one from `vidpack.open`.
 
@@ -101,22 +125,25 @@ class Dataset:
                 self._paths = {number: entry.path for number, entry in entries.items()}
             names = ("video", *FACTS)
             video, view, *facts = (self._store.read(name, row, row + 1)[0] for name in names)
+        except DatasetError as error:
+            raise _damaged(error) from None
         finally:
-            self._require_unreplaced()
+            self._witness.require_unreplaced()
         if video not in self._paths:
-            raise DatasetError(f"the ledger has no video for row {row}: run convert with --repair")
+            raise _damaged(f"the ledger has no video for row {row}")
         return ClipInfo(self._paths[video], self._label(row), tuple(view.tolist()), *facts)
 
     def _load(self) -> None:
-        # Each rebuild makes a new folder with a new lock file, and nothing else touches either.
-        locks = (self._folder / book / LOCK for book in ("video", ""))
-        self._witness = str(next((lock for lock in locks if lock.exists()), self._folder))
-        self._identity = self._current_identity()
+        self._witness = Witness(self._folder)
         self._store = open_store(self._folder)
         name = "multi_hot" if self._store.header.multi_label else "labels"
-        self._labels = self._store.read(name, 0, len(self))
-        self._checksums = read_checksums(self._store.book, 0, len(self))[:, 0]
-        self._require_unreplaced()
+        try:
+            self._labels = self._store.read(name, 0, len(self))
+            self._checksums = read_checksums(self._store.book, 0, len(self))[:, 0]
+        except DatasetError as error:
+            raise _damaged(error) from None
+        finally:
+            self._witness.require_unreplaced()
 
     def _row(self, row: Any) -> int:
         try:
@@ -135,25 +162,16 @@ class Dataset:
                 if checksum(clip) != self._checksums[row]:
                     raise DatasetError(f"row {row} of {self._folder} does not match its checksum")
         except DatasetError as error:
-            raise DatasetError(f"{error}: run convert with --repair") from None
+            raise _damaged(error) from None
         finally:
-            self._require_unreplaced()
+            self._witness.require_unreplaced()
         if self._normalization is None:
             return clips
         gain, bias = self._normalization
-        values = clips * gain
+        values: NDArray[np.float32] = clips * gain
         values += bias
         return values
 
-    def _current_identity(self) -> tuple[int, int] | None:
-        try:
-            status = os.stat(self._witness)
-        except (FileNotFoundError, NotADirectoryError):
-            return None
-        return status.st_ino, status.st_mtime_ns if self._witness.endswith(LOCK) else 0
 
-    def _require_unreplaced(self) -> None:
-        if self._current_identity() != self._identity:
-            raise DatasetError(
-                f"{self._folder} was replaced or moved after it was opened: open it again"
-            )
+def _damaged(cause: object) -> DatasetError:
+    return DatasetError(f"{cause}: run convert with --repair")

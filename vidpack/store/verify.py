@@ -1,5 +1,6 @@
 """Reading a whole dataset back against its checksums and its ledger."""
 
+import bisect
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
@@ -38,6 +39,16 @@ def find_faults(
 
 def videos_in(ledger: Ledger, rows: range) -> list[Entry]:
     return [entry for entry in ledger.entries.values() if _overlap(entry.row_range, rows)]
+
+
+def owners(ledger: Ledger, faults: Iterable[Fault]) -> Iterator[list[Entry]]:
+    """The videos of each fault, without a pass over the ledger for each."""
+    entries = sorted((e for e in ledger.entries.values() if e.rows), key=lambda e: e.first_row)
+    firsts = [entry.first_row for entry in entries]
+    for rows, _ in faults:
+        low = max(bisect.bisect_right(firsts, rows.start) - 1, 0)
+        near = entries[low : bisect.bisect_left(firsts, rows.stop)]
+        yield [entry for entry in near if _overlap(entry.row_range, rows)]
 
 
 def _overlap(first: range, second: range) -> bool:

@@ -122,7 +122,7 @@ class ZarrStore(Store):
         self._written_rows = self.rows + len(clips)
         sync_all(unsynced)
         sync(self.folder / "clips")
-        chunks = {}
+        chunks: dict[Path, bytes] = {}
         for name, values in columns.items():
             chunks |= self._chunks_with(name, values)
         replace_files(chunks, self.book)
