@@ -55,6 +55,7 @@ class Ledger:
         except FileNotFoundError:
             lines, torn = [], b""
         found = _parse(lines)
+        self.has_unreadable_lines = len(found) < len(lines)
         # A line is written before the commit that it belongs to.
         committed = [entry for entry in found if entry.first_row + entry.rows <= rows]
         self.entries = {entry.id: entry for entry in committed}
@@ -77,7 +78,7 @@ class Ledger:
     def mend(self) -> None:
         if self._needs_mending:
             replace_files({self._path: _lines(self.entries.values())}, self._path.parent)
-            self._needs_mending = False
+            self._needs_mending = self.has_unreadable_lines = False
 
     def append(self, entries: list[Entry], rows: int) -> None:
         with self._path.open("ab") as file:

@@ -20,6 +20,7 @@ from vidpack.store.site import LOCK
 Selection = SupportsIndex | slice | Sequence[int] | NDArray[Any]
 
 _OPEN_ATTEMPTS = 3
+_HOW_TO_INDEX = "a dataset takes a row number, a slice or a list of rows; index the clip afterwards"
 
 
 @dataclass(frozen=True, eq=False)
@@ -107,6 +108,8 @@ class Dataset:
         """A clip and its label; for a slice or a list of rows, a batch of each."""
         if isinstance(rows, slice):
             chosen = list(range(len(self))[rows])
+        elif isinstance(rows, tuple):  # NumPy would take it for one index on each axis
+            raise TypeError(_HOW_TO_INDEX)
         elif isinstance(rows, int) or np.ndim(rows) == 0:  # type: ignore[arg-type]
             row = self._row(rows)
             return self._read([row])[0], self._label(row)
@@ -150,6 +153,8 @@ class Dataset:
             return int(range(len(self))[row])
         except IndexError:
             raise IndexError(f"there is no row {row} in a dataset of {len(self)} clips") from None
+        except TypeError:
+            raise TypeError(_HOW_TO_INDEX) from None
 
     def _label(self, row: int) -> Any:
         return self._labels[row].copy() if self._labels.ndim == 2 else int(self._labels[row])

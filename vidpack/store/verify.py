@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vidpack.errors import DatasetError
-from vidpack.store.base import Fault, Store
+from vidpack.store.base import LEDGER, Fault, Store
 from vidpack.store.checksums import FACTS, checksum, fact_checksums, read_checksums
 from vidpack.store.ledger import Entry, Ledger
 from vidpack.store.rows import label_columns
@@ -25,6 +25,8 @@ def find_faults(
     """The faults that touch `rows`, in order, with neighbours of one kind joined."""
     faults = store.structure_faults()
     faults += [Fault(gap, "the ledger does not account for it") for gap in ledger.unowned_rows()]
+    if ledger.has_unreadable_lines:
+        faults.append(Fault(range(0), f"{LEDGER} has a line that can't be read"))
     for entry in sorted(ledger.entries.values(), key=lambda each: each.first_row):
         if _overlap(entry.row_range, rows):
             faults += _fact_faults(store, entry)
@@ -82,6 +84,8 @@ def _fact_faults(store: Store, entry: Entry) -> Iterator[Fault]:
             return
         for name, expected in label_columns(store.header, entry, columns["view"][:, 0]).items():
             yield from faults_at(columns[name] != expected, f"{name} disagrees with the ledger")
+        is_unknown = columns["labels"] >= len(store.header.classes)
+        yield from faults_at(is_unknown, "the label is not in the class list")
     except (DatasetError, OSError) as error:
         yield Fault(entry.row_range, _without_folder(store, error))
     except IndexError:

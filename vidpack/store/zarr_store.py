@@ -71,7 +71,7 @@ class ZarrStore(Store):
         recipe, classes = read_attributes(folder, group["attributes"]["vidpack"])
         clips = clips or read_json(folder / "clips" / METADATA)
         compress = "zstd" if any(codec["name"] == "zstd" for codec in clips["codecs"]) else "none"
-        multi_label = (folder / "multi_hot" / METADATA).exists()
+        multi_label = any((folder / "multi_hot" / name).exists() for name in (METADATA, "c.0.0"))
         return cls(
             folder, Header("zarr", recipe, classes, multi_label, compress), clips["shape"][0]
         )
