@@ -97,10 +97,10 @@ Subject = Part | LoneFile
 
 
 def open_subject(path: Path) -> Subject:
-    if SHARD_NAME.fullmatch(path.name) and store_type(path.parent) is NpyStore:
-        return Part(path.parent, path)
     if not path.exists():
         raise DatasetError(f"{path} does not exist: give a dataset's folder or a .npy shard")
+    if SHARD_NAME.fullmatch(path.name) and store_type(path.parent) is NpyStore:
+        return Part(path.parent, path)
     if store_type(path):
         return Part(path)
     if path.is_file() and path.suffix.lower() == ".npy":
