@@ -1,0 +1,3 @@
+from vidpack_cli.main import main
+
+main()

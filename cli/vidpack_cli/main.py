@@ -1,0 +1,71 @@
+"""The commands, and how each way of ending becomes an exit code."""
+
+import signal
+import sys
+from types import FrameType
+from typing import Annotated, NoReturn
+
+import typer
+
+from vidpack import DatasetBusyError, UsageError, VidpackError, __version__
+from vidpack_cli import convert, doctor, export, inspect, merge, presets
+from vidpack_cli.printing import printable, say, show
+
+FAILED, BAD_USAGE, BUSY = 1, 2, 75
+
+app = typer.Typer(
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+    epilog="Start with: vidpack convert videos/ --seq 16 --size 224",
+)
+for module in (convert, inspect, export, merge, presets, doctor):
+    name = module.__name__.rpartition(".")[2]
+    app.command(name, epilog=module.EXAMPLES)(getattr(module, name))
+
+
+@app.callback(invoke_without_command=True)
+def _root(
+    context: typer.Context,
+    version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False,
+) -> None:
+    """Turn a folder of videos into model-ready tensors."""
+    if version:
+        show(f"vidpack {__version__}")
+        raise typer.Exit
+    if context.invoked_subcommand is None:
+        show(context.get_help())
+
+
+class _Stopped(BaseException):
+    pass
+
+
+def _stop(number: int, _: FrameType | None) -> None:
+    # A second signal ends the process at once, which the dataset also survives.
+    signal.signal(number, signal.SIG_DFL)
+    raise _Stopped(number)
+
+
+def main() -> NoReturn:
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:
+            signal.signal(number, _stop)
+    try:
+        sys.exit(app(prog_name="vidpack", standalone_mode=False))
+    except _Stopped as stopped:
+        say(f"vidpack: stopped by {signal.Signals(stopped.args[0]).name}; run it again to go on")
+        sys.exit(128 + stopped.args[0])
+    except typer.TyperException as error:
+        _fail(f"{error.format_message()} (see --help)", BAD_USAGE)
+    except UsageError as error:
+        _fail(error, BAD_USAGE)
+    except DatasetBusyError as error:
+        _fail(error, BUSY)
+    except (VidpackError, OSError) as error:
+        _fail(error, FAILED)
+
+
+def _fail(cause: object, code: int) -> NoReturn:
+    say(f"vidpack: {printable(cause)}")
+    sys.exit(code)

@@ -1,0 +1,32 @@
+"""`vidpack merge`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from vidpack.recipe.describe import counted
+from vidpack_cli.printing import printable, show, show_json
+
+EXAMPLES = "vidpack merge parts/*.zarr -o train.zarr"
+
+
+def merge(
+    parts: Annotated[
+        list[Path], typer.Argument(metavar="PART...", help="Every output of convert --part.")
+    ],
+    output: Annotated[Path, typer.Option("-o", "--output", metavar="OUT", help="The dataset.")],
+    overwrite: Annotated[
+        bool, typer.Option("--overwrite", help="Replace OUT if it is a dataset already.")
+    ] = False,
+    json: Annotated[bool, typer.Option("--json", help="Print the result as one object.")] = False,
+) -> None:
+    """Join the outputs of convert --part into the dataset that one run would have made."""
+    from vidpack.job.merge import merge_parts
+
+    merged = merge_parts(parts, output, overwrite=overwrite)
+    if json:
+        show_json(merged._asdict())
+    else:
+        amounts = f"{counted(merged.clips, 'clip')} of {counted(merged.videos, 'video')}"
+        show(f"merged {counted(len(parts), 'part')} into {printable(merged.output)}: {amounts}")

@@ -1,0 +1,216 @@
+"""One run of `vidpack convert`, from its options to its report."""
+
+import contextlib
+import os
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from vidpack.errors import DatasetError, VidpackError
+from vidpack.job.commit import Committer
+from vidpack.job.destination import choose_header, output_folder
+from vidpack.job.inputs import gather_inputs
+from vidpack.job.options import RunOptions, split_options
+from vidpack.job.plan import make_plan, require_same_folder
+from vidpack.job.report import Listener, Report, limiting_stage
+from vidpack.job.schedule import Scheduler
+from vidpack.job.space import estimate_rows, free_bytes, probe_tasks, stored_bytes, too_large
+from vidpack.job.tally import tally_plan, tally_result
+from vidpack.recipe.describe import counted, size_in_words
+from vidpack.recipe.recipe import clip_bytes
+from vidpack.store.base import Store
+from vidpack.store.formats import open_store, store_type
+from vidpack.store.ledger import Ledger, read_origin
+from vidpack.store.site import require_vacant
+from vidpack.store.verify import find_faults, videos_in
+from vidpack.store.writer import Writer
+from vidpack.work.pool import LocalPool
+from vidpack.work.tasks import Converted, Executor, Failed, Task
+
+
+def convert(
+    source: str | os.PathLike[str],
+    output: str | os.PathLike[str] | None,
+    given: Mapping[str, Any],
+    listener: Listener,
+) -> Report:
+    started = time.monotonic()
+    layers, options = split_options(given)
+    folder = output_folder(Path(source), output, options)
+    with disk_errors(folder):
+        if options.dry_run:
+            stored = _open_for_reading(folder, options)
+            report = _Run(Path(source), folder, layers, options, stored, listener).rehearse()
+        else:
+            with Writer(folder) as writer:
+                stored = None
+                if writer.exists and not options.overwrite:
+                    writer.open()
+                    stored = writer.store, writer.ledger
+                report = _Run(Path(source), folder, layers, options, stored, listener).perform(
+                    writer
+                )
+    report.bytes = report.clips * clip_bytes(report.recipe)
+    report.seconds = round(time.monotonic() - started, 3)
+    report.limited_by = limiting_stage(report.stage_seconds, report.seconds)
+    return report
+
+
+@contextlib.contextmanager
+def disk_errors(folder: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise VidpackError(
+            f"{folder} can't be written: {error.strerror or error}; "
+            "what was committed is whole, and the same command carries on from there"
+        ) from error
+
+
+def _open_for_reading(folder: Path, options: RunOptions) -> tuple[Store, Ledger] | None:
+    if not store_type(folder):
+        require_vacant(folder)
+    elif not options.overwrite:
+        store = open_store(folder)
+        return store, Ledger(store.book, store.rows)
+    return None
+
+
+class _Run:
+    def __init__(
+        self,
+        source: Path,
+        folder: Path,
+        layers: Sequence[Mapping[str, Any]],
+        options: RunOptions,
+        stored: tuple[Store, Ledger] | None,
+        listener: Listener,
+    ) -> None:
+        self._folder, self._options, self._listener = folder, options, listener
+        self._store = store = stored[0] if stored else None
+        header = choose_header(store.header if store else None, layers, options)
+        before = read_origin(store.book) if store else None
+        self._inputs = inputs = gather_inputs(
+            source,
+            header.recipe,
+            options,
+            output=folder,
+            before=before,
+            known_classes=header.classes,
+        )
+        entries = list(stored[1].entries.values()) if stored else []
+        if before:
+            require_same_folder(inputs, before, entries, options)
+        self._is_damaged, broken = self._check(*stored) if stored else (False, set())
+        self._plan = make_plan(inputs, entries, options, broken)
+        multi_label = inputs.labelling.multi_label or header.multi_label
+        classes = tuple(inputs.labelling.classes)
+        self._header = replace(header, classes=classes, multi_label=multi_label)
+        self._report = Report(output=str(folder), format=header.format, recipe=header.recipe)
+        self._report.clips = store.rows if store else 0
+        self._report.bytes_free = free_bytes(folder)
+        tally_plan(self._report, self._plan, inputs, listener)
+
+    def rehearse(self) -> Report:
+        report, items = self._report, self._plan.items
+        report.dry_run = True
+        if items:
+            settings = self._options.settings(report.recipe)
+            pool = LocalPool(settings._replace(device="cpu", decoder="software"))
+            with contextlib.closing(pool):
+                tasks = probe_tasks(self._inputs.listing.root, items, "frames")
+                results = Scheduler(pool, self._listener).run(tasks, len(tasks))
+                for item, result in zip(items, results, strict=True):
+                    tally_result(report, item, result, self._listener)
+        report.clips += report.clips_added - report.clips_removed
+        report.bytes_needed = stored_bytes(self._header, report.clips_added)
+        if report.bytes_needed > report.bytes_free:
+            self._listener.warn(too_large(report.bytes_needed, report.bytes_free, report.recipe))
+        return report
+
+    def perform(self, writer: Writer) -> Report:
+        report, rows_before = self._report, self._report.clips
+        if self._plan.items:
+            with contextlib.closing(self._start_executor()) as executor:
+                scheduler = Scheduler(executor, self._listener)
+                self._announce(scheduler, writer)
+                self._write(writer, scheduler)
+                report.device, report.device_names = executor.device, executor.device_names
+        else:
+            self._write(writer, None)
+        if self._inputs.origin.part:
+            is_complete = not report.videos_waiting
+            writer.update(self._header, self._inputs.origin._replace(is_complete=is_complete))
+        report.clips = writer.store.rows
+        report.clips_removed = rows_before + report.clips_added - report.clips
+        return report
+
+    def _check(self, store: Store, ledger: Ledger) -> tuple[bool, set[int]]:
+        """Whether the dataset needs a rebuild to be whole, and the videos to redo for it."""
+        if not self._options.repair:
+            if ledger.unowned_rows():
+                raise DatasetError(f"the ledger of {store.folder} is damaged: add --repair")
+            return False, set()
+        self._listener.note(f"verifying {counted(store.rows, 'clip')}")
+        faults = find_faults(store, ledger, range(store.rows))
+        return bool(faults), {
+            entry.id for fault in faults for entry in videos_in(ledger, fault.rows)
+        }
+
+    def _start_executor(self) -> Executor:
+        settings = self._options.settings(self._header.recipe)
+        if self._options.ray is None:
+            return LocalPool(settings)
+        from vidpack.job.cluster import RayPool
+
+        first = self._inputs.listing.root / self._plan.items[0].path
+        return RayPool(self._options.ray, settings, first.parent, self._folder)
+
+    def _announce(self, scheduler: Scheduler, writer: Writer) -> None:
+        report, items = self._report, self._plan.items
+        freed = sum(item.before.rows for item in items if item.before)
+        free = report.bytes_free + stored_bytes(self._header, freed)
+        if self._options.overwrite and writer.exists:
+            # The old dataset goes only once the new one is sure to start.
+            scheduler.wait_until_ready()
+            free += sum(file.stat().st_size for file in self._folder.rglob("*") if file.is_file())
+        rows = estimate_rows(scheduler, self._inputs.listing.root, items, self._header, free)
+        report.bytes_needed = stored_bytes(self._header, rows)
+        self._listener.note(
+            f"converting {counted(len(items), 'video')}: about {counted(rows, 'clip')}, "
+            f"{size_in_words(report.bytes_needed)} of {size_in_words(report.bytes_free)} free"
+        )
+
+    def _write(self, writer: Writer, scheduler: Scheduler | None) -> None:
+        plan, header, origin, report = self._plan, self._header, self._inputs.origin, self._report
+        if self._store is None:
+            writer.rebuild(header, origin)
+        if not writer.site.can_lock:
+            self._listener.warn("this file system has no locks: never run two writers at once")
+        must_rebuild = self._is_damaged or header.arrays() != writer.store.arrays
+        edits = plan.removed or plan.relabelled or any(item.replaces_rows for item in plan.items)
+        if must_rebuild or edits:
+            writer.site.require_swappable()
+        if not must_rebuild:
+            is_complete = writer.origin.is_complete and not plan.items
+            writer.update(header, origin._replace(is_complete=is_complete))
+        if plan.touched:
+            writer.append([(entry, None) for entry in plan.touched])
+        with Committer(writer, plan, header, origin, must_rebuild=must_rebuild) as committer:
+            if scheduler:
+                staging = writer.staging(outlives_rebuilds=bool(must_rebuild or edits))
+                root = self._inputs.listing.root.absolute()
+                tasks = (
+                    Task(number, root / item.path, item.path, item.stamp, item.segments, staging)
+                    for number, item in enumerate(plan.items)
+                )
+                results = scheduler.run(tasks, len(plan.items), has_room_for=committer.has_room_for)
+                for item, result in zip(plan.items, results, strict=True):
+                    tally_result(report, item, result, self._listener)
+                    if isinstance(result, Converted | Failed):
+                        committer.put(item, result)
+        if scheduler:
+            seconds = scheduler.seconds | {"commit": committer.seconds}
+            report.stage_seconds = {stage: round(spent, 3) for stage, spent in seconds.items()}

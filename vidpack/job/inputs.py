@@ -1,0 +1,89 @@
+"""What a run is asked to convert: the videos, with their labels."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from vidpack.errors import UsageError
+from vidpack.job.options import RunOptions
+from vidpack.recipe.recipe import Recipe
+from vidpack.sources.discover import Listing, discover, part_of, select
+from vidpack.sources.labelling import Labelling, label_videos, read_class_file
+from vidpack.store.formats import open_store, store_type
+from vidpack.store.ledger import Origin
+
+
+@dataclass(frozen=True)
+class Inputs:
+    listing: Listing
+    labelling: Labelling
+    paths: Sequence[str]
+    """The labelled videos that this run is responsible for, in order."""
+    origin: Origin
+
+
+def gather_inputs(
+    source: Path,
+    recipe: Recipe,
+    options: RunOptions,
+    *,
+    output: Path | None = None,
+    before: Origin | None = None,
+    known_classes: Sequence[str] = (),
+) -> Inputs:
+    listing = discover(source, output)
+    origin = _origin(source, options, before or Origin())
+    labels = _found(origin.labels, listing.root, "--labels", is_new=bool(options.labels))
+    classes = _found(origin.classes, listing.root, "--classes", is_new=bool(options.classes))
+    # Every part and filter labels the whole folder, so that they agree on the class ids.
+    labelling = label_videos(
+        list(listing.videos),
+        root=listing.root,
+        labels=labels,
+        labels_format=origin.labels_format,
+        split=recipe.split,
+        pinned_classes=_pinned_classes(classes) if classes else None,
+        known_classes=known_classes,
+    )
+    paths = select(sorted(labelling.segments), options.include, options.exclude)
+    if origin.part:
+        paths = [path for path in paths if part_of(path, origin.part[1]) == origin.part[0]]
+    return Inputs(listing, labelling, paths, origin)
+
+
+def _origin(source: Path, options: RunOptions, before: Origin) -> Origin:
+    part = list(options.part) if options.part else before.part
+    if before.input and part != before.part:
+        was = "part {}/{}".format(*before.part) if before.part else "not a part"
+        raise UsageError(f"the dataset is {was}: give each --part an -o of its own")
+    root = source.absolute() if source.is_dir() else source.absolute().parent
+
+    def remembered(given: str | None) -> str | None:
+        """Relative where the file lies inside INPUT, so that the two can move together."""
+        path = Path(os.path.abspath(given or ""))
+        return given and str(path.relative_to(root) if path.is_relative_to(root) else path)
+
+    labels = remembered(options.labels) or before.labels
+    is_same_file = Path(labels or "").name == Path(before.labels or "").name
+    labels_format = options.labels_format or (before.labels_format if is_same_file else None)
+    classes = remembered(options.classes) or before.classes
+    return Origin(str(source.resolve()), labels, labels_format, classes, part)
+
+
+def _found(remembered: str | None, root: Path, flag: str, *, is_new: bool) -> Path | None:
+    if remembered is None:
+        return None
+    path = root / remembered
+    if not path.exists():
+        mend = (
+            "check the path"
+            if is_new
+            else f"the dataset was made with it, so give {flag} its new place"
+        )
+        raise UsageError(f"{flag} {path} does not exist: {mend}")
+    return path
+
+
+def _pinned_classes(path: Path) -> Sequence[str]:
+    return open_store(path).header.classes if store_type(path) else read_class_file(path)

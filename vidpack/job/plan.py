@@ -1,0 +1,177 @@
+"""Comparing the videos with the ledger: what is new, changed, relabelled, damaged or gone."""
+
+import hashlib
+import time
+from collections.abc import Collection
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from vidpack.errors import UsageError
+from vidpack.job.inputs import Inputs
+from vidpack.job.options import RunOptions
+from vidpack.recipe.describe import counted
+from vidpack.recipe.segment import Segment
+from vidpack.sources.discover import UNREACHABLE, Stamp, fingerprint
+from vidpack.store.ledger import FAILED, Entry, Origin
+
+_HASHING_THREADS = 8
+
+
+class Item(NamedTuple):
+    """A video to convert."""
+
+    path: str
+    stamp: Stamp
+    segments: tuple[Segment, ...]
+    before: Entry | None
+
+    @property
+    def replaces_rows(self) -> bool:
+        return bool(self.before and self.before.rows)
+
+
+@dataclass
+class Plan:
+    items: list[Item] = field(default_factory=list)
+    """Those that replace rows come first."""
+    touched: list[Entry] = field(default_factory=list)
+    """New ledger lines that leave the rows as they are."""
+    relabelled: dict[int, Entry] = field(default_factory=dict)
+    removed: dict[int, Entry] = field(default_factory=dict)
+    broken: Collection[int] = ()
+    """Videos whose stored rows are damaged, and so can't be carried over."""
+    gone: list[Entry] = field(default_factory=list)
+    unchanged: int = 0
+    failed_before: int = 0
+    waiting: int = 0
+
+
+def labels_of(segments: tuple[Segment, ...]) -> list[list[int]]:
+    return [list(segment.labels) for segment in segments]
+
+
+def digest_of(segments: tuple[Segment, ...]) -> str | None:
+    """Of everything about the segments but their labels."""
+    first = segments[0]
+    if len(segments) == 1 and not (first.start or first.box or first.points) and first.end is None:
+        return None
+    described = []
+    for segment in segments:
+        numbers = [*(segment.box or ()), "", *(n for pair in segment.points or () for n in pair)]
+        region = ",".join(
+            number if isinstance(number, str) else repr(float(number)) for number in numbers
+        )
+        described.append(f"{segment.start or 0}:{segment.end}:{region}")
+    return hashlib.sha256(";".join(described).encode()).hexdigest()[:16]
+
+
+def make_plan(
+    inputs: Inputs, entries: Collection[Entry], options: RunOptions, broken: Collection[int] = ()
+) -> Plan:
+    plan = Plan(broken=broken)
+    by_path = {entry.path: entry for entry in entries}
+    videos, segments = inputs.listing.videos, inputs.labelling.segments
+    newest = time.time_ns() - int(options.min_age * 1e9)
+    touched: list[Item] = []
+    for path in inputs.paths:
+        item = Item(path, videos[path], segments[path], by_path.get(path))
+        before = item.before
+        is_due = before is None or before.id in broken or _is_outdated(item, before, options)
+        if before and not is_due and item.stamp in ((before.size, before.mtime_ns), UNREACHABLE):
+            _keep(plan, item, before, is_touched=False)
+        elif options.min_age and item.stamp.mtime_ns > newest:
+            plan.waiting += 1
+        else:
+            (plan.items if is_due else touched).append(item)
+
+    with ThreadPoolExecutor(_HASHING_THREADS) as pool:
+        found = pool.map(lambda item: fingerprint(inputs.listing.root / item.path), touched)
+        for item, digest in zip(touched, found, strict=True):
+            assert item.before
+            if digest and digest == item.before.fingerprint:
+                _keep(
+                    plan, item, item.before._replace(mtime_ns=item.stamp.mtime_ns), is_touched=True
+                )
+            else:
+                plan.items.append(item)
+    plan.items.sort(key=lambda item: (not item.replaces_rows, item.path))
+    _find_gone(plan, inputs, entries, options)
+    return plan
+
+
+def require_same_folder(
+    inputs: Inputs, before: Origin, entries: Collection[Entry], options: RunOptions
+) -> None:
+    if not entries or before.input == inputs.origin.input:
+        return
+    videos = inputs.listing.videos
+    namesakes = [entry for entry in entries if entry.path in videos]
+    for entry in namesakes:
+        stamp, file = videos[entry.path], inputs.listing.root / entry.path
+        if stamp.size == entry.size and fingerprint(file) == entry.fingerprint:
+            return
+    if not options.append:
+        raise UsageError(
+            f"the dataset was made from {before.input or 'another folder'}, and none of its videos "
+            "is in INPUT: choose another -o, or add --append to put both in one dataset"
+        )
+    if namesakes:
+        raise UsageError(
+            f"the dataset already has a different video named {namesakes[0].path}: "
+            "convert a folder that holds both folders, so that the paths differ"
+        )
+
+
+def _is_outdated(item: Item, before: Entry, options: RunOptions) -> bool:
+    # A link whose target is away counts as gone, not as changed, if it has clips to lose.
+    if item.stamp == UNREACHABLE and before.rows:
+        return False
+    return (
+        before.size != item.stamp.size
+        or before.segments != digest_of(item.segments)
+        or (before.status == FAILED and options.retry_failed)
+    )
+
+
+def _keep(plan: Plan, item: Item, entry: Entry, *, is_touched: bool) -> None:
+    if item.stamp == UNREACHABLE and entry.rows:
+        return
+    labels = labels_of(item.segments)
+    if labels != entry.labels and entry.rows:
+        plan.relabelled[entry.id] = entry._replace(labels=labels)
+    elif is_touched or labels != entry.labels:
+        plan.touched.append(entry._replace(labels=labels))
+    plan.failed_before += entry.status == FAILED
+    plan.unchanged += entry.status != FAILED and entry.id not in plan.relabelled
+
+
+def _find_gone(plan: Plan, inputs: Inputs, entries: Collection[Entry], options: RunOptions) -> None:
+    videos, listed = inputs.listing.videos, inputs.labelling.segments
+    unreadable = tuple(inputs.listing.unreadable_folders)
+    gone = [
+        entry
+        for entry in entries
+        if (entry.path not in listed and not entry.path.startswith(unreadable))
+        or (entry.rows and videos.get(entry.path) == UNREACHABLE)
+    ]
+    if options.prune:
+        if all(stamp == UNREACHABLE for stamp in videos.values()):
+            raise UsageError(
+                "--prune is refused: INPUT holds only dangling links (is a disk away?)"
+            )
+        plan.removed = {entry.id: entry for entry in gone}
+        plan.items = [i for i in plan.items if not (i.before and i.before.id in plan.removed)]
+        # A file that was replaced by a broken one keeps its earlier clips only until now.
+        for entry in entries:
+            if entry.status == FAILED and entry.rows and entry.id not in plan.removed:
+                plan.relabelled[entry.id] = entry._replace(rows=0)
+    elif not options.append:
+        plan.gone = [entry for entry in gone if entry.rows]
+    redone = {item.before.id for item in plan.items if item.before and item.stamp != UNREACHABLE}
+    stranded = set(plan.broken) - redone - plan.removed.keys()
+    if lost := [entry.path for entry in entries if entry.id in stranded]:
+        raise UsageError(
+            f"{counted(len(lost), 'video')} with damaged rows can't be redone, such as {lost[0]}: "
+            "bring them back into this run, or add --prune to drop those that are gone"
+        )

@@ -1,0 +1,65 @@
+"""Counting a run's events into its report, and telling the listener of those that matter."""
+
+from vidpack.job.inputs import Inputs
+from vidpack.job.plan import Item, Plan
+from vidpack.job.report import Listener, Report
+from vidpack.job.schedule import Final
+from vidpack.recipe.describe import counted
+from vidpack.work.tasks import Changed, Converted, Failed, Probed
+
+
+def tally_plan(report: Report, plan: Plan, inputs: Inputs, listener: Listener) -> None:
+    labelling = inputs.labelling
+    report.classes, report.labels_format = len(labelling.classes), labelling.format
+    report.listed_but_missing, report.present_but_unlisted = labelling.missing, labelling.unlisted
+    report.videos_unchanged, report.videos_failed_before = plan.unchanged, plan.failed_before
+    report.videos_waiting, report.videos_gone = plan.waiting, len(plan.gone)
+    report.videos_relabelled = sum(bool(entry.rows) for entry in plan.relabelled.values())
+    report.videos_pruned = len(plan.removed)
+    report.videos_repaired = len(set(plan.broken) - plan.removed.keys())
+    report.clips_removed = sum(entry.rows for entry in plan.removed.values())
+    for folder in inputs.listing.unreadable_folders:
+        listener.warn(f"the folder {folder} can't be read, so its videos are passed over")
+    # A nightly run that finds nothing to do has nothing new to say.
+    for warning in labelling.warnings if plan.items or plan.relabelled else ():
+        listener.warn(warning)
+
+
+def tally_result(report: Report, item: Item, result: Final, listener: Listener) -> None:
+    if isinstance(result, Failed):
+        report.videos_failed += 1
+        report.failures[item.path] = result.reason
+        listener.warn(f"{item.path} failed: {result.reason}")
+    elif isinstance(result, Changed):
+        report.videos_waiting += 1
+        listener.note(f"{item.path} changed while it was read, and is left for the next run")
+    elif isinstance(result, Probed):
+        report.videos_converted += bool(result.rows)
+        report.videos_skipped += not result.rows
+        report.clips_added += result.rows
+        report.clips_removed += item.before.rows if item.before else 0
+        if result.oddities:
+            report.oddities[item.path] = result.oddities
+    else:
+        _tally_converted(report, item.path, result, listener)
+
+
+def _tally_converted(report: Report, path: str, result: Converted, listener: Listener) -> None:
+    rows = len(result.rows.clips)
+    report.clips_added += rows
+    report.videos_converted += bool(rows)
+    report.videos_on_nvdec += result.on_hardware
+    if result.refusal:
+        report.nvdec_refusals[result.refusal] = report.nvdec_refusals.get(result.refusal, 0) + 1
+    if result.short_segments and report.recipe.short == "skip":
+        report.videos_skipped += 1
+        what = f"{counted(result.short_segments, 'segment')} of " if rows else ""
+        listener.note(f"skipped {what}{path}: shorter than a clip")
+    elif result.short_segments:
+        report.videos_padded += 1
+    if result.damage:
+        report.videos_damaged += 1
+        report.oddities[path] = [f"damaged: {result.damage}"]
+        listener.warn(f"{path} is damaged ({result.damage}); its clips use the frames that decode")
+    if result.empty_segments:
+        listener.warn(f"{path}: no frame lies in {counted(result.empty_segments, 'segment')}")

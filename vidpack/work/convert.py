@@ -1,0 +1,172 @@
+"""One task, from a file to staged clips. Where it runs is someone else's job."""
+
+import contextlib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import av
+import numpy as np
+from numpy.typing import NDArray
+
+from vidpack.decode.container import Container, explain_os_error
+from vidpack.decode.nal import Unplannable
+from vidpack.decode.plan import Planner
+from vidpack.decode.video import PlanReader, StartAgain, Video
+from vidpack.errors import VideoError, VidpackError
+from vidpack.recipe.sampling import sample_video
+from vidpack.sources.discover import UNREACHABLE, fingerprint, stamp_of
+from vidpack.store.base import ClipSource, Columns
+from vidpack.store.checksums import fact_checksums
+from vidpack.store.rows import Rows
+from vidpack.store.staging import StagedClips
+from vidpack.work.monitor import Stage
+from vidpack.work.probe import probe_video
+from vidpack.work.render import Places, Tools, render_rows, sample_columns
+from vidpack.work.tasks import (
+    Changed,
+    Converted,
+    Divided,
+    Failed,
+    Fatal,
+    Indivisible,
+    Piece,
+    Result,
+    Settings,
+    Task,
+)
+
+_PACKETS_A_PIECE = 400
+_FEWEST_PIECES = 3
+_MOST_OVERLAP = 1.5
+
+
+class _Stager(StagedClips):
+    """Tells the dataset's disk errors, which end the run, from the video's."""
+
+    def put(self, frame: NDArray[Any], places: Places) -> None:
+        with self.writing():
+            super().put(frame, places)
+
+    @contextlib.contextmanager
+    def writing(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            raise VidpackError(f"the dataset can't be written: {error.strerror}") from None
+
+    def rows(self, columns: Columns) -> Rows:
+        clips = [ClipSource(path, is_staged=True) for path in self.paths]
+        return Rows(clips, columns, np.column_stack([self.checksums, fact_checksums(columns)]))
+
+
+@contextlib.contextmanager
+def video_errors(file: Path) -> Iterator[None]:
+    """Whatever a file can make go wrong leaves as a VideoError."""
+    try:
+        yield
+    except OSError as error:
+        raise explain_os_error(file, error) from None
+    except (av.FFmpegError, MemoryError) as error:
+        raise VideoError(f"it can't be decoded ({error or 'out of memory'})") from None
+
+
+def do_task(task: Task, settings: Settings, tools: Tools) -> Result:
+    if task.hardware_fault:
+        tools = tools._replace(decoding=tools.decoding._replace(hardware=None))
+    stager = _Stager(tools.recipe, task.staging) if task.staging else None
+    result: Result
+    try:
+        with video_errors(task.file), Container(task.file) as container:
+            if stager is None:
+                return probe_video(task, container, tools)
+            convert = _convert_piece if task.piece else _convert_video
+            result = convert(task, container, tools, stager)
+        if isinstance(result, Converted) and result.damage and settings.strict:
+            raise VideoError(f"it is damaged ({result.damage}), and --strict is on")
+        if settings.syncs_clips:
+            with tools.monitor.during(Stage.WRITE), stager.writing():
+                stager.sync()
+    except VideoError as error:
+        result = Failed(str(error), fingerprint(task.file, tools.monitor.tick) if stager else None)
+    except VidpackError as error:
+        result = Fatal(error)
+    if stager is None:
+        return result
+    if not isinstance(result, Fatal) and stamp_of(task.file) not in (task.stamp, UNREACHABLE):
+        result = Changed()
+    if not isinstance(result, Converted):
+        stager.discard()
+    return result
+
+
+def _convert_video(task: Task, container: Container, tools: Tools, stager: _Stager) -> Result:
+    video = Video(container, tools.decoding)
+    video.survey(only_if_cheap=True)
+    rendered: Columns | None = None
+    while True:
+        sample = sample_video(tools.recipe, video.timeline, task.path, task.segments)
+        if not len(sample.frames):
+            video.survey()
+            sample = sample_video(tools.recipe, video.timeline, task.path, task.segments)
+        columns = sample_columns(sample, video.timeline, task.segments)
+        counts = len(video.timeline), sample.short_segments, sample.empty_segments
+        # Decoding to the end may correct the timeline, and usually leaves the choice of frames.
+        if rendered and all(np.array_equal(columns[n], rendered[n]) for n in ("view", "frames")):
+            break
+        if task.may_divide and video.planner and (pieces := _divide(video.planner, columns)):
+            return Divided(*counts, pieces)
+        stager.begin(len(sample.frames))
+        try:
+            pictures = video.pictures(np.unique(sample.frames))
+            render_rows(tools, task.segments, columns, pictures, stager)
+            rendered = columns
+        except StartAgain:
+            rendered = None
+    return Converted(
+        stager.rows(columns | {"affine": rendered["affine"]}),
+        fingerprint(task.file, tools.monitor.tick),
+        counts[0],
+        video.damage,
+        *counts[1:],
+        video.reader.on_hardware and bool(len(sample.frames)),
+        task.hardware_fault or video.reader.refusal,
+    )
+
+
+def _convert_piece(task: Task, container: Container, tools: Tools, stager: _Stager) -> Result:
+    assert task.piece
+    columns, plan, takes_fingerprint = task.piece
+    columns = columns | {"affine": np.zeros((*columns["frames"].shape, 2, 3), np.float32)}
+    reader = PlanReader(container, tools.decoding)
+    while True:
+        stager.begin(len(columns["frames"]))
+        try:
+            render_rows(tools, task.segments, columns, reader.pictures(plan, []), stager)
+        except StartAgain:
+            continue
+        except Unplannable:
+            return Indivisible()
+        return Converted(
+            stager.rows(columns),
+            fingerprint(task.file, tools.monitor.tick) if takes_fingerprint else None,
+            on_hardware=reader.on_hardware,
+            refusal=task.hardware_fault or reader.refusal,
+        )
+
+
+def _divide(planner: Planner, columns: Columns) -> list[Piece]:
+    """Groups a long video's rows by keyframe, unless the groups would decode the same packets."""
+    frames = columns["frames"]
+    if not len(frames) or frames.max() < _FEWEST_PIECES * _PACKETS_A_PIECE:
+        return []
+    whole = planner.plan(np.unique(frames))
+    groups = whole.places.searchsorted(planner.start_places(frames.min(axis=1))) // _PACKETS_A_PIECE
+    order = np.argsort(groups, kind="stable")
+    pieces: list[Piece] = []
+    for rows in np.split(order, np.flatnonzero(np.diff(groups[order])) + 1):
+        part = {name: columns[name][rows] for name in ("view", "frames", "times")}
+        pieces.append(Piece(part, planner.plan(np.unique(frames[rows])), not pieces))
+    packets = sum(len(piece.plan.places) for piece in pieces)
+    is_worth_it = len(pieces) >= _FEWEST_PIECES and packets <= _MOST_OVERLAP * len(whole.places)
+    return pieces if is_worth_it else []

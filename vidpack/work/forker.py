@@ -1,0 +1,41 @@
+"""A process that has imported the decoders once, and forks a worker in milliseconds."""
+
+import contextlib
+import gc
+import os
+import signal
+import traceback
+
+from vidpack.work.channel import Channel, PeerGone, die_with, join_parent
+
+
+def serve(channel: Channel) -> None:
+    from vidpack.work.worker import work
+
+    gc.freeze()
+    forker = os.getpid()
+    while True:
+        request, argument = channel.receive()
+        if request == "end":
+            # Until it is waited for, the id can't pass to another process.
+            os.kill(argument, signal.SIGKILL)
+            channel.send(os.waitstatus_to_exitcode(os.waitpid(argument, 0)[1]))
+        elif worker := os.fork():
+            for descriptor in channel.descriptors:
+                os.close(descriptor)
+            channel.send(worker)
+        else:
+            try:
+                channel.close()
+                die_with(forker)
+                with contextlib.suppress(PeerGone):
+                    work(*argument, *channel.descriptors)
+            except BaseException:
+                traceback.print_exc()
+            finally:
+                os._exit(1)
+
+
+if __name__ == "__main__":
+    with contextlib.suppress(PeerGone):
+        serve(join_parent())

@@ -1,0 +1,68 @@
+"""What a worker is doing: a pulse that its pool can watch, and a clock for each stage."""
+
+import mmap
+import os
+import time
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
+from enum import IntEnum
+
+
+class Stage(IntEnum):
+    DECODE = 0
+    NVDEC = 1
+    TRANSFORM = 2
+    GPU = 3
+    WRITE = 4
+    GPU_START = 5
+
+
+class Pulse:
+    """A counter and a stage in memory that has no name, so nothing outlives the processes."""
+
+    def __init__(self, descriptor: int | None = None) -> None:
+        self.descriptor = os.memfd_create("vidpack-pulse") if descriptor is None else descriptor
+        os.ftruncate(self.descriptor, 16)
+        self.cells = memoryview(mmap.mmap(self.descriptor, 16)).cast("Q")
+
+    @property
+    def beats(self) -> int:
+        return self.cells[0]
+
+    @property
+    def stage(self) -> Stage:
+        return Stage(self.cells[1])
+
+
+class Monitor:
+    def __init__(self, pulse: Pulse | None = None) -> None:
+        self._cells = pulse.cells if pulse else memoryview(bytearray(16)).cast("Q")
+        self._seconds: dict[Stage, float] = defaultdict(float)
+        self._since = time.perf_counter()
+
+    def tick(self) -> None:
+        self._cells[0] += 1
+
+    @contextmanager
+    def during(self, stage: Stage) -> Iterator[None]:
+        outer = self.enter(stage)
+        try:
+            yield
+        finally:
+            self.enter(outer)
+
+    def enter(self, stage: Stage) -> Stage:
+        """Returns the stage that ends."""
+        ended, now = Stage(self._cells[1]), time.perf_counter()
+        self._seconds[ended] += now - self._since
+        self._cells[1], self._since = stage, now
+        self.tick()
+        return ended
+
+    def take_seconds(self) -> dict[str, float]:
+        """The time in each stage since this was last called."""
+        self.enter(Stage.DECODE)
+        seconds = {stage.name.lower(): spent for stage, spent in self._seconds.items()}
+        self._seconds.clear()
+        return seconds

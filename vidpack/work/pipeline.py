@@ -1,0 +1,115 @@
+"""The processes that work for one device."""
+
+import contextlib
+import os
+import signal
+import subprocess
+import time
+
+from vidpack.work.channel import Channel, PeerGone, start_module
+from vidpack.work.devices import Gpu
+from vidpack.work.monitor import Pulse
+from vidpack.work.tasks import Settings, Task
+
+# Software decoders that compete with NVDEC's feeders for the cores slow the whole run.
+_YIELDING = 19
+
+
+class Forker:
+    def __init__(self) -> None:
+        self._process, self._channel = start_module("vidpack.work.forker")
+
+    def fork(self, arguments: tuple[object, ...], descriptors: list[int]) -> int:
+        self._channel.send(("fork", arguments), descriptors)
+        return int(self._channel.receive())
+
+    def end(self, worker: int) -> int:
+        self._channel.send(("end", worker))
+        return int(self._channel.receive())
+
+    def close(self) -> None:
+        """Ends the workers too, which are in its process group."""
+        with contextlib.suppress(ProcessLookupError):
+            os.killpg(self._process.pid, signal.SIGKILL)
+        self._process.wait()
+        self._channel.close()
+
+
+class Worker:
+    def __init__(
+        self, pipeline: "Pipeline", forker: Forker, settings: Settings, uses_nvdec: bool
+    ) -> None:
+        self.pipeline, self.uses_nvdec, self._forker = pipeline, uses_nvdec, forker
+        self.task: Task | None = None
+        self.started = self.quiet_seconds = 0.0
+        self.pulse = Pulse()
+        self._beats = 0
+        self.channel, theirs = Channel.pair()
+        ends = [theirs, *pipeline.connect()]
+        yields = len(ends) > 1 and not uses_nvdec and settings.decoder == "auto"
+        descriptors = [theirs.fileno(), self.pulse.descriptor, *(end.fileno() for end in ends[1:])]
+        try:
+            self._id = forker.fork((settings, uses_nvdec, _YIELDING * yields), descriptors)
+        finally:
+            os.close(self.pulse.descriptor)
+            for end in ends:
+                end.close()
+
+    def give(self, task: Task) -> None:
+        self.task, self.started, self.quiet_seconds = task, time.monotonic(), 0
+        # If it has died, the pool finds that out when it next listens.
+        with contextlib.suppress(PeerGone):
+            self.channel.send(task)
+
+    def watch(self, seconds: float) -> None:
+        beats = self.pulse.beats
+        self.quiet_seconds = self.quiet_seconds + seconds if beats == self._beats else 0
+        self._beats = beats
+
+    def end(self) -> str:
+        """Returns how it ended, if it had ended by itself."""
+        self.channel.close()
+        self.pipeline.workers.remove(self)
+        status = self._forker.end(self._id)
+        return signal.Signals(-status).name if status < 0 else f"exit status {status}"
+
+
+class Pipeline:
+    """Workers, and for a GPU the process that holds it."""
+
+    def __init__(self, device: int | None, settings: Settings) -> None:
+        self.device = device
+        self.workers: list[Worker] = []
+        self.gpu: Gpu | None = None
+        self.channel: Channel | None = None
+        self.starting_seconds = 0.0
+        if device is not None:
+            self._server, self.channel = start_module("vidpack.work.gpu_server")
+            self.channel.send((device, settings.recipe.dtype))
+
+    @property
+    def is_ready(self) -> bool:
+        return self.channel is None or self.gpu is not None
+
+    def connect(self) -> list[Channel]:
+        """A new worker's line to the GPU, if there is one."""
+        if self.channel is None:
+            return []
+        server_end, worker_end = Channel.pair()
+        with contextlib.suppress(PeerGone):
+            self.channel.send(None, [server_end.fileno()])
+        server_end.close()
+        return [worker_end]
+
+    def has_failed(self) -> bool:
+        return self.channel is not None and self._server.poll() is not None
+
+    def stop_server(self) -> None:
+        if self.channel:
+            self._server.kill()
+            self.channel.close()
+
+    def wait_for_server(self) -> None:
+        if self.channel:
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                self._server.wait(10)

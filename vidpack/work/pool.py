@@ -1,0 +1,250 @@
+"""Runs tasks on this machine: one queue, any number of pipelines, and no hang or crash spreads."""
+
+import select
+import time
+from collections import deque
+from dataclasses import replace
+
+from vidpack.errors import DeviceError, VidpackError
+from vidpack.work import devices
+from vidpack.work.channel import PeerGone
+from vidpack.work.devices import Gpu
+from vidpack.work.monitor import Stage
+from vidpack.work.pipeline import Forker, Pipeline, Worker
+from vidpack.work.tasks import Converted, Failed, Notice, Outcome, Settings, Task
+
+_QUEUED_FOR_A_WORKER = 4
+_MOST_CRASHES = 2
+_MOST_RESTARTS_IN_A_ROW = 3
+_GPU_PATIENCE_SECONDS = 300
+_LONGEST_TICK_SECONDS = 1.0
+
+
+class LocalPool:
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._cores = settings.workers or devices.default_workers()
+        self._queue: deque[Task] = deque()
+        self._outcomes: list[Outcome] = []
+        self._task_seconds: dict[bool, float] = {}
+        self._restarts_in_a_row = 0
+        self._watched = time.monotonic()
+        self._wants_every_gpu = devices.listed_gpus(settings.device) is None
+        self._has_used_gpu = False
+        self.notices: list[Notice] = []
+        self._pipelines: list[Pipeline] = []
+        if settings.device == "cpu":
+            self._pipelines = [Pipeline(None, settings)]
+        elif obstacle := devices.gpu_obstacle():
+            self._do_without_gpu(obstacle, is_expected=True)
+        else:
+            numbers = devices.listed_gpus(settings.device) or [0]
+            self._pipelines = [Pipeline(number, settings) for number in numbers]
+        self._forker = Forker()
+
+    @property
+    def device(self) -> str:
+        numbers = [str(each.device) for each in self._pipelines if each.device is not None]
+        return f"cuda:{','.join(numbers)}" if numbers else "cpu"
+
+    @property
+    def device_names(self) -> list[str]:
+        return [pipeline.gpu.name for pipeline in self._pipelines if pipeline.gpu]
+
+    @property
+    def slots(self) -> int:
+        return sum(self._quota(each, kind) for each in self._pipelines for kind in (True, False))
+
+    @property
+    def room(self) -> int:
+        return _QUEUED_FOR_A_WORKER * max(self.slots, 1) - len(self._queue)
+
+    @property
+    def is_ready(self) -> bool:
+        return all(pipeline.is_ready for pipeline in self._pipelines)
+
+    def submit(self, task: Task) -> None:
+        self._queue.append(task)
+
+    def poll(self, seconds: float) -> list[Outcome]:
+        try:
+            self._dispatch()
+            self._listen(seconds)
+            self._watch()
+            self._dispatch()
+        except PeerGone:
+            raise VidpackError("the process that starts workers has died: run again") from None
+        outcomes, self._outcomes = self._outcomes, []
+        return outcomes
+
+    def close(self) -> None:
+        for pipeline in self._pipelines:
+            pipeline.stop_server()
+        self._forker.close()
+        for worker in self._workers():
+            worker.channel.close()
+        for pipeline in self._pipelines:
+            pipeline.wait_for_server()
+        self._pipelines = []
+
+    def _workers(self) -> list[Worker]:
+        return [worker for pipeline in self._pipelines for worker in pipeline.workers]
+
+    def _quota(self, pipeline: Pipeline, uses_nvdec: bool) -> int:
+        share = len(range(self._pipelines.index(pipeline), self._cores, len(self._pipelines))) or 1
+        if not uses_nvdec:
+            return 0 if self._settings.decoder == "nvdec" else share
+        if pipeline.gpu is None or self._settings.decoder == "software":
+            return 0
+        return min(pipeline.gpu.nvdec_streams, 2 * share)
+
+    def _dispatch(self) -> None:
+        for uses_nvdec in (True, False):
+            while self._queue and (uses_nvdec or self._is_worth_a_slow_worker()):
+                if not (worker := self._free_worker(uses_nvdec)):
+                    break
+                worker.give(self._queue.popleft())
+
+    def _is_worth_a_slow_worker(self) -> bool:
+        """Not at the queue's end, where NVDEC would finish everything and then wait for it."""
+        if len(self._task_seconds) < 2:
+            return True
+        streams = sum(self._quota(pipeline, True) for pipeline in self._pipelines)
+        rounds = self._task_seconds[False] / self._task_seconds[True]
+        return len(self._queue) > min(streams * (rounds - 1.5), 2 * self.slots)
+
+    def _free_worker(self, uses_nvdec: bool) -> Worker | None:
+        for pipeline in sorted(self._pipelines, key=lambda each: len(each.workers)):
+            kin = [worker for worker in pipeline.workers if worker.uses_nvdec == uses_nvdec]
+            quota = self._quota(pipeline, uses_nvdec)
+            if idle := next((worker for worker in kin[:quota] if not worker.task), None):
+                return idle
+            if len(kin) < quota:
+                pipeline.workers.append(Worker(pipeline, self._forker, self._settings, uses_nvdec))
+                return pipeline.workers[-1]
+        return None
+
+    def _listen(self, seconds: float) -> None:
+        servers = {each.channel.fileno(): each for each in self._pipelines if each.channel}
+        workers = {worker.channel.fileno(): worker for worker in self._workers()}
+        poller = select.poll()
+        for descriptor in servers | workers:
+            poller.register(descriptor, select.POLLIN)
+        ready = {descriptor for descriptor, _ in poller.poll(1000 * seconds)}
+        for descriptor in ready & servers.keys():
+            if servers[descriptor] in self._pipelines:
+                self._hear_server(servers[descriptor])
+        for descriptor in ready & workers.keys():
+            if workers[descriptor] in workers[descriptor].pipeline.workers:
+                self._hear_worker(workers[descriptor])
+
+    def _hear_server(self, pipeline: Pipeline) -> None:
+        assert pipeline.channel
+        try:
+            greeting = pipeline.channel.receive()
+        except PeerGone:
+            self._restart(pipeline, "crashed")
+            return
+        if not isinstance(greeting, Gpu):
+            self._give_up(pipeline, greeting)
+            return
+        pipeline.gpu, self._has_used_gpu = greeting, True
+        if not greeting.nvdec_streams and self._settings.decoder != "software":
+            cause = "too little free memory for" if greeting.nvdec_engines else "no"
+            lack = f"GPU {greeting.number} has {cause} NVDEC"
+            if self._settings.decoder == "nvdec":
+                raise DeviceError(f"{lack}: drop --decoder nvdec")
+            self.notices.append(Notice(f"{lack}, so its videos are decoded in software"))
+        if self._wants_every_gpu:
+            self._wants_every_gpu = False
+            others = range(greeting.number + 1, greeting.visible)
+            self._pipelines += [Pipeline(number, self._settings) for number in others]
+
+    def _hear_worker(self, worker: Worker) -> None:
+        task = worker.task
+        try:
+            result, seconds, notices = worker.channel.receive()
+        except PeerGone:
+            if worker.pipeline.has_failed():
+                self._restart(worker.pipeline, "crashed")
+                return
+            ending = worker.end()
+            if task and task.crashes + 1 < _MOST_CRASHES:
+                fault = f"its worker crashed ({ending})" if worker.uses_nvdec else None
+                fault = fault or task.hardware_fault
+                self._queue.appendleft(
+                    replace(task, crashes=task.crashes + 1, hardware_fault=fault)
+                )
+            elif task:
+                self._outcomes.append(
+                    Outcome(task, Failed(f"the decoder crashed on it ({ending})"))
+                )
+            return
+        assert task
+        worker.task = None
+        self.notices += notices
+        self._outcomes.append(Outcome(task, result, seconds))
+        if isinstance(result, Converted):
+            self._restarts_in_a_row = 0
+            spent = time.monotonic() - worker.started - seconds.get("gpu_start", 0)
+            usual = self._task_seconds.get(worker.uses_nvdec, spent)
+            self._task_seconds[worker.uses_nvdec] = 0.9 * usual + 0.1 * spent
+
+    def _watch(self) -> None:
+        # Time in which this process was suspended says nothing about the workers.
+        now = time.monotonic()
+        seconds, self._watched = min(now - self._watched, _LONGEST_TICK_SECONDS), now
+        timeout = self._settings.timeout
+        for pipeline in list(self._pipelines):
+            pipeline.starting_seconds += 0 if pipeline.is_ready else seconds
+            is_stuck = not pipeline.is_ready and pipeline.starting_seconds > _GPU_PATIENCE_SECONDS
+            for worker in [each for each in pipeline.workers if each.task]:
+                worker.watch(seconds)
+                stage, task, quiet = worker.pulse.stage, worker.task, worker.quiet_seconds
+                if task and stage == Stage.DECODE and quiet > timeout:
+                    worker.end()
+                    reason = f"the decoder made no progress on it for {timeout:g} s (--timeout)"
+                    self._outcomes.append(Outcome(task, Failed(reason)))
+                is_stuck |= stage == Stage.NVDEC and quiet > timeout
+                is_stuck |= stage == Stage.GPU and quiet > max(timeout, _GPU_PATIENCE_SECONDS)
+            if is_stuck:
+                self._restart(pipeline, "hung")
+
+    def _restart(self, pipeline: Pipeline, fault: str) -> None:
+        self._restarts_in_a_row += 1
+        if self._restarts_in_a_row > _MOST_RESTARTS_IN_A_ROW:
+            self._give_up(pipeline, f"its process {fault} {self._restarts_in_a_row} times in a row")
+            return
+        self.notices.append(Notice(f"GPU {pipeline.device} {fault}, and was started again", True))
+        place = self._pipelines.index(pipeline)
+        self._dismantle(pipeline, f"NVDEC {fault}")
+        self._pipelines.insert(place, Pipeline(pipeline.device, self._settings))
+
+    def _give_up(self, pipeline: Pipeline, cause: str) -> None:
+        self._dismantle(pipeline, None)
+        message = f"GPU {pipeline.device} can't be used: {cause}"
+        if self._pipelines and devices.listed_gpus(self._settings.device) is None:
+            self.notices.append(Notice(message, is_warning=True))
+        elif self._has_used_gpu:
+            # The CPU rounds differently, so it never finishes what a GPU began.
+            raise DeviceError(f"{message} (see vidpack doctor, or use --device cpu)")
+        else:
+            self._do_without_gpu(cause, is_expected="no CUDA-capable device" in cause)
+
+    def _dismantle(self, pipeline: Pipeline, hardware_fault: str | None) -> None:
+        pipeline.stop_server()
+        self._pipelines.remove(pipeline)
+        for worker in list(pipeline.workers):
+            worker.end()
+            if task := worker.task:
+                fault = hardware_fault if worker.uses_nvdec else None
+                self._queue.appendleft(replace(task, hardware_fault=fault or task.hardware_fault))
+        pipeline.wait_for_server()
+
+    def _do_without_gpu(self, cause: str, *, is_expected: bool) -> None:
+        if self._settings.device != "auto" or self._settings.decoder == "nvdec":
+            raise DeviceError(
+                f"no GPU can be used: {cause} (see vidpack doctor, or use --device cpu)"
+            )
+        self.notices.append(Notice(f"running on the CPU: {cause}", is_warning=not is_expected))
+        self._pipelines = [Pipeline(None, self._settings)]

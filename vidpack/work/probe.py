@@ -1,0 +1,45 @@
+"""Counting a video's clips, and noting what is odd about it, without writing any."""
+
+import numpy as np
+
+from vidpack.decode.container import Container
+from vidpack.decode.video import Video
+from vidpack.recipe.colour import HLG, PQ
+from vidpack.recipe.sampling import sample_video
+from vidpack.recipe.timeline import Timeline
+from vidpack.work.render import Tools, sample_columns
+from vidpack.work.tasks import Probed, Task
+
+_LONGEST_BELIEVED_SECONDS = 10**6
+
+
+def probe_video(task: Task, container: Container, tools: Tools) -> Probed:
+    seconds = container.header_seconds or 0
+    if task.probe == "header" and 0 < seconds < _LONGEST_BELIEVED_SECONDS:
+        count = max(round(seconds * container.rate), 1)
+        timeline = Timeline.regular(count, container.rate, container.time_base)
+        return Probed(
+            len(sample_video(tools.recipe, timeline, task.path, task.segments).frames), []
+        )
+
+    video = Video(container, tools.decoding)
+    if task.probe == "frames":
+        video.survey()
+    sample = sample_video(tools.recipe, video.timeline, task.path, task.segments)
+    sample_columns(sample, video.timeline, task.segments)
+    if task.probe != "frames":
+        return Probed(len(sample.frames), [])
+
+    promised, count = container.stream.frames, len(video.timeline)
+    steps = np.diff(video.timeline.ticks)
+    with Container(task.file, probe=True) as probed:
+        transfer = probed.decoder.color_trc
+    oddities = {
+        f"the header says {promised} frames and there are {count}": promised not in (0, count),
+        "variable frame rate": len(steps) > 1 and np.ptp(steps) > np.median(steps) / 4,
+        f"HDR ({'PQ' if transfer == PQ else 'HLG'})": transfer in (PQ, HLG),
+        f"shorter than a clip ({count} frames)": sample.short_segments > 0,
+        "a segment holds no frame": sample.empty_segments > 0,
+        f"damaged: {video.damage}": video.damage is not None,
+    }
+    return Probed(len(sample.frames), [oddity for oddity, is_so in oddities.items() if is_so])

@@ -1,0 +1,136 @@
+"""What workers are asked, and what they answer."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal, NamedTuple, Protocol
+
+from vidpack.errors import VidpackError
+from vidpack.recipe.recipe import Recipe
+from vidpack.recipe.segment import Segment
+from vidpack.sources.discover import Stamp
+from vidpack.store.base import Columns
+from vidpack.store.rows import Rows
+from vidpack.store.staging import Staging
+
+if TYPE_CHECKING:
+    from vidpack.decode.plan import Plan
+
+Depth = Literal["header", "packets", "frames"]
+
+
+class Settings(NamedTuple):
+    recipe: Recipe
+    device: str = "auto"
+    decoder: str = "auto"
+    workers: int | None = None
+    batch: int = 16
+    timeout: float = 120
+    strict: bool = False
+    syncs_clips: bool = False
+    """For workers on another machine, whose caches the committer can't sync."""
+
+
+class Piece(NamedTuple):
+    """Some of a long video's rows, and the packets that they need."""
+
+    columns: Columns
+    plan: "Plan"
+    takes_fingerprint: bool
+
+
+@dataclass(frozen=True, eq=False)
+class Task:
+    number: int
+    file: Path
+    path: str
+    stamp: Stamp
+    segments: tuple[Segment, ...]
+    staging: Staging | None = None
+    probe: Depth | None = None
+    """Only count the rows, looking this deep."""
+    piece: Piece | None = None
+    may_divide: bool = True
+    hardware_fault: str | None = None
+    """How NVDEC failed on an earlier attempt."""
+    crashes: int = 0
+
+
+class Converted(NamedTuple):
+    rows: Rows
+    fingerprint: str | None
+    frames: int = 0
+    damage: str | None = None
+    short_segments: int = 0
+    empty_segments: int = 0
+    on_hardware: bool = False
+    refusal: str | None = None
+    """Why NVDEC was offered the video and software decoded it."""
+
+
+class Divided(NamedTuple):
+    frames: int
+    short_segments: int
+    empty_segments: int
+    pieces: list[Piece]
+
+
+class Probed(NamedTuple):
+    rows: int
+    oddities: list[str]
+
+
+class Failed(NamedTuple):
+    reason: str
+    fingerprint: str | None = None
+
+
+class Changed:
+    """The file changed while it was read."""
+
+
+class Indivisible:
+    """A piece met damage, so the video must be decoded as a whole."""
+
+
+class Fatal(NamedTuple):
+    error: VidpackError
+
+
+Result = Converted | Divided | Probed | Failed | Changed | Indivisible | Fatal
+
+
+@dataclass
+class Outcome:
+    task: Task
+    result: Result
+    seconds: dict[str, float] = field(default_factory=dict)
+
+
+class Notice(NamedTuple):
+    text: str
+    is_warning: bool = False
+
+
+class Executor(Protocol):
+    """Somewhere that tasks run. Every task that is submitted gets exactly one outcome."""
+
+    notices: list[Notice]
+
+    @property
+    def device(self) -> str: ...
+
+    @property
+    def device_names(self) -> list[str]: ...
+
+    @property
+    def room(self) -> int:
+        """How many more tasks it would like now."""
+
+    @property
+    def is_ready(self) -> bool: ...
+
+    def submit(self, task: Task) -> None: ...
+
+    def poll(self, seconds: float) -> list[Outcome]: ...
+
+    def close(self) -> None: ...

@@ -1,0 +1,41 @@
+"""A worker process: does the tasks it is sent, one at a time."""
+
+import os
+
+from vidpack.decode.video import Decoding
+from vidpack.transform.batched import BatchRenderer
+from vidpack.transform.cpu import CpuRenderer
+from vidpack.work.channel import Channel
+from vidpack.work.convert import do_task
+from vidpack.work.gpu_client import GpuClient
+from vidpack.work.monitor import Monitor, Pulse
+from vidpack.work.render import Tools
+from vidpack.work.tasks import Failed, Notice, Settings
+
+
+def work(
+    settings: Settings,
+    uses_nvdec: bool,
+    niceness: int,
+    pool_end: int,
+    pulse: int,
+    gpu_end: int | None = None,
+) -> None:
+    os.nice(niceness)
+    pool, monitor = Channel(pool_end), Monitor(Pulse(pulse))
+    gpu = None if gpu_end is None else GpuClient(Channel(gpu_end), monitor)
+    recipe = settings.recipe
+    renderer = BatchRenderer(recipe, gpu, settings.batch) if gpu else CpuRenderer(recipe)
+    decoding = Decoding(settings.batch, gpu if uses_nvdec else None, monitor.tick)
+    tools = Tools(recipe, renderer, decoding, monitor)
+    while True:
+        task = pool.receive()
+        monitor.take_seconds()
+        try:
+            result = do_task(task, settings, tools)
+        except (ArithmeticError, AssertionError, LookupError, TypeError, ValueError) as error:
+            result = Failed(f"vidpack could not make sense of it ({error!r})")
+        notices = list(gpu.notices) if gpu else []
+        if isinstance(renderer, BatchRenderer) and renderer.shrank_to:
+            notices.append(Notice("the GPU ran short of memory, so batches were made smaller"))
+        pool.send((result, monitor.take_seconds(), notices))
