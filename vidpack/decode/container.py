@@ -106,6 +106,9 @@ class Container:
                     os.stat(self.path)
                 self.damage = f"it can't be read to the end ({error.strerror})"
                 return
+            except IndexError:
+                # PyAV trips at the end of a file in which a stream began after the opening.
+                return
             if messages:
                 self._note_damage(messages)
             if packet is None:
@@ -196,8 +199,9 @@ def _main_stream(file: InputContainer) -> VideoStream:
     return max(
         videos,
         key=lambda each: (
-            best is not None and each.index == best.index,
+            bool(each.disposition & Disposition.default),
             each.codec_context.width * each.codec_context.height,
+            best is not None and each.index == best.index,
         ),
     )
 

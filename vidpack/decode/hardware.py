@@ -54,6 +54,8 @@ def hardware_setup(codec: str, first: PictureFormat, syntax: Syntax) -> Setup:
     layout = first.layout
     if layout.model != "yuv" or layout.shifts(1) != (1, 1) or layout.bits not in (8, 10):
         raise HardwareError("only 8 and 10 bit 4:2:0 goes to NVDEC")
+    if not syntax.is_uniform:
+        raise HardwareError("its size or colours change")
     return Setup(codec, first.height, first.width, layout.bits, syntax.setup)
 
 

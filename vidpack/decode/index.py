@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vidpack.decode.container import Container, Packet, Tick
-from vidpack.decode.nal import Unplannable
+from vidpack.decode.nal import Malformed, Unplannable
 from vidpack.decode.roles import NotOneFrameAPacket, Role, Syntax, syntax_of
 from vidpack.errors import VideoError
 from vidpack.recipe.timeline import Numbers, Timeline
@@ -26,6 +26,7 @@ class Index:
     shown: NDArray[np.bool_]
     """False for packets that an edit list hides."""
     first_keyframe: int
+    """Or a malformed packet before it, which may have been one."""
     last_duration: int
     damage: str | None
     roles: NDArray[np.uint8]
@@ -114,12 +115,15 @@ def index_video(container: Container, tick: Tick) -> Index:
     damage = damage or _corrupt_packets(pts, keyframes, corrupt)
     objection = str(classifier.objection or "") or damage
     objection = objection or _timing_objection(container, pts, ~hidden, keyframes, roles)
+    first_keyframe = int(np.argmax(keyframes))
+    if isinstance(classifier.objection, Malformed):
+        first_keyframe = min(first_keyframe, len(roles))
     last = np.flatnonzero(~hidden)[np.argmax(pts[~hidden])]
     return Index(
         pts=pts,
         sizes=sizes,
         shown=~hidden,
-        first_keyframe=int(np.argmax(keyframes)),
+        first_keyframe=first_keyframe,
         last_duration=int(durations[last]),
         damage=damage,
         roles=roles,

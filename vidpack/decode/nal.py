@@ -10,6 +10,10 @@ class Unplannable(Exception):  # noqa: N818
     """Packets can't be matched to frames without decoding; the message says why."""
 
 
+class Malformed(Unplannable):
+    """So a packet that fails to decode is damaged, even if no keyframe came before it."""
+
+
 class Bits:
     """Reads a header. Running out of bits raises Unplannable."""
 
@@ -44,7 +48,7 @@ def unit_spans(data: bytes, length_bytes: int) -> Iterator[tuple[int, int]]:
             start = position + length_bytes
             position = start + int.from_bytes(data[position:start], "big")
             if position > len(data):
-                raise Unplannable("NAL lengths don't add up")
+                raise Malformed("NAL lengths don't add up")
             if position > start:
                 yield start, position
         return

@@ -33,18 +33,28 @@ class PictureReader:
         is_override = stated != fraction(self._decoder.sample_aspect_ratio)
         self._container_aspect = stated if is_override else None
         self._aspect_by_size: dict[tuple[int, int], Fraction] = {}
+        self._aspect_by_pts: dict[int | None, Fraction] = {}
+        self._aspect = Fraction(1)
         self._orientation: Orientation | None = None
+
+    def note_packet(self, pts: int | None) -> None:
+        """Call after decoding each packet of a stream whose aspect ratio may change."""
+        if pts is not None:
+            self._aspect_by_pts[pts] = self._decoder_aspect()
 
     def observe(self, frame: av.VideoFrame) -> None:
         """Call for every frame, wanted or not."""
         size = self._decoder.height, self._decoder.width
         require_size(*size)
-        # The decoder runs ahead of its output, so after a change of size it speaks of later frames.
-        self._aspect_by_size[size] = fraction(self._decoder.sample_aspect_ratio) or Fraction(1)
+        # The decoder runs ahead of its output, so after a change it speaks of later frames.
+        self._aspect_by_size[size] = self._decoder_aspect()
+        by_size = self._aspect_by_size.get((frame.height, frame.width), Fraction(1))
+        self._aspect = self._aspect_by_pts.pop(frame.pts, by_size)
         if self._orientation is None:
             self._orientation = _orientation(frame)
 
     def read(self, frame: av.VideoFrame) -> Picture:
+        """The picture of the frame that was observed last."""
         name = frame.format.name
         layout, readable_name = _readable(name)
         is_full = frame.color_range == _FULL or name.startswith("yuvj")
@@ -56,19 +66,21 @@ class PictureReader:
             # Equal ranges keep the conversion to a rearrangement of the samples.
             kept = _FULL if is_full or layout.model == "rgb" else _LIMITED
             frame = frame.reformat(format=readable_name, src_color_range=kept, dst_color_range=kept)
-        aspect = self._aspect_by_size.get((frame.height, frame.width), Fraction(1))
         picture = PictureFormat(
             frame.height,
             frame.width,
             layout,
             colour,
             self._orientation or Orientation(),
-            self._container_aspect or aspect,
+            self._container_aspect or self._aspect,
         )
         steps = {component.plane: component.step for component in layout.components}
         planes = frame.planes
         samples = (_samples(planes[n], steps[n], layout.sample_bytes) for n in sorted(steps))
         return Picture(picture, tuple(samples))
+
+    def _decoder_aspect(self) -> Fraction:
+        return fraction(self._decoder.sample_aspect_ratio) or Fraction(1)
 
 
 def _samples(plane: Any, step: int, sample_bytes: int) -> Any:

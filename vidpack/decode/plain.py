@@ -35,7 +35,7 @@ class PlainPass:
         with Container(self._path, probe=True) as container:
             reader = PictureReader(container)
             pts: list[int] = []
-            for frame in self._frames(container):
+            for frame in self._frames(container, reader):
                 reader.observe(frame)
                 self._corrupt_frames += frame.is_corrupt
                 if len(pts) in wanted:
@@ -46,10 +46,12 @@ class PlainPass:
                 raise VideoError(f"no frame of it decodes{cause}")
             self.survey = self._survey(np.array(pts, np.int64), container)
 
-    def _frames(self, container: Container) -> Iterator[av.VideoFrame]:
+    def _frames(self, container: Container, reader: PictureReader) -> Iterator[av.VideoFrame]:
         for place, packet in enumerate(container.packets()):
             # A recording that begins between keyframes is not damaged.
-            yield from self._decode(container, packet, place >= self._index.first_keyframe)
+            frames = self._decode(container, packet, place >= self._index.first_keyframe)
+            reader.note_packet(packet.pts)
+            yield from frames
         yield from self._decode(container, None, errors_count=True)
 
     def _decode(

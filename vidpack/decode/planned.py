@@ -35,6 +35,8 @@ class SoftwareDecoder:
     def __init__(self, container: Container, tick: Tick) -> None:
         self._decoder, self._tick = container.decoder, tick
         self._pictures = PictureReader(container)
+        if self._decoder.is_open:
+            self._decoder.flush_buffers()
 
     def decode(self, packets: Sequence[Packet | None], keep: Collection[int]) -> list[Decoded]:
         decoded = []

@@ -29,6 +29,8 @@ class Syntax:
     def __init__(self) -> None:
         self.setup = b""
         """The parameters that a hardware decoder is built for."""
+        self.is_uniform = True
+        """Whether every keyframe states the same size, depth and colours."""
 
     def classify(self, data: bytes, is_keyframe: bool) -> tuple[Role, int]:
         """The packet's role and temporal layer."""
@@ -47,11 +49,28 @@ class _Vp8(Syntax):
 
 
 class _Vp9(Syntax):
+    _first_format: tuple[int, ...] | None = None
+
     def classify(self, data: bytes, is_keyframe: bool) -> tuple[Role, int]:
         headers = [self._header(data[start : start + 2]) for start in self._frame_starts(data)]
         if sum(is_shown for _, is_shown in headers) != 1:
             raise NotOneFrameAPacket("a hidden frame has a packet of its own")
-        return Role.START if headers[0][0] else Role.REFERENCE, 0
+        if not headers[0][0]:
+            return Role.REFERENCE, 0
+        stated = self._keyframe_format(data[:10])
+        self._first_format = self._first_format or stated
+        self.is_uniform &= stated == self._first_format
+        return Role.START, 0
+
+    @staticmethod
+    def _keyframe_format(data: bytes) -> tuple[int, ...]:
+        bits = Bits(data)
+        bits.read(2)  # marker
+        has_other_chroma, is_deep = bits.read(1), bits.read(1)
+        bits.read((has_other_chroma & is_deep) + 4 + 24)  # flags and sync code
+        depth, matrix = bits.read(is_deep), bits.read(3)
+        range_and_chroma = bits.read(has_other_chroma if matrix == 7 else 1 + 3 * has_other_chroma)
+        return has_other_chroma, is_deep, depth, matrix, range_and_chroma, bits.read(32)
 
     @staticmethod
     def _frame_starts(data: bytes) -> list[int]:
