@@ -67,7 +67,8 @@ class CpuRenderer:
         sums, coverage = warp_components(picture, view)
         if view.transfer:
             # The fill is an SDR colour, so it is blended in after the tone curve.
-            rgb = _to_rgb(sums / np.maximum(coverage, _LEAST_COVERAGE), view)
+            sums /= np.maximum(coverage, _LEAST_COVERAGE)
+            rgb = _to_rgb(sums, view)
             rgb += (self._fill - rgb) * (1 - np.clip(coverage, 0, 1))
         else:
             to_rgb = view.to_rgb.astype(np.float32)

@@ -53,7 +53,7 @@ def cubic_sharpness(antialias: bool) -> float:
 def filter_weights(distance: Floats, interp: str, antialias: bool) -> Floats:
     x = np.abs(distance)
     if interp == "bilinear":
-        return np.maximum(1 - x, 0)
+        return np.asarray(np.maximum(1 - x, 0))
     a = cubic_sharpness(antialias)
     near, far = ((a + 2) * x - (a + 3)) * x * x + 1, (((x - 5) * x + 8) * x - 4) * a
     return np.where(x < 1, near, np.where(x < 2, far, 0))

@@ -13,7 +13,7 @@ KNEE = 0.5
 
 def tone_map(rgb: Levels, transfer: int, gamut: Floats) -> Levels:
     """Maps (3, pixels) coded values in 0..255 to sRGB-coded BT.709 in 0..255."""
-    coded = rgb / 255
+    coded = rgb / np.float32(255)
     nits = _pq_nits(coded) if transfer == PQ else _hlg_nits(coded)
     light = np.maximum((gamut / REFERENCE_WHITE_NITS).astype(np.float32) @ nits, 0)
     # One factor for all three channels keeps the hue.
