@@ -18,13 +18,13 @@ _FAST = {
     "libsvtav1": {"preset": "12", "svtav1-params": "lp=1"},
 }
 _PARAMS = {
-    "libx264": ("x264-params", "scenecut=0:b-adapt=0"),
+    "libx264": ("x264-params", "scenecut=0:b-adapt=0:mbtree=0"),
     "libx265": ("x265-params", "log-level=none:pools=none:frame-threads=1:scenecut=0"),
 }
 
 
 def numbered(number, height=48, width=64):
-    """RGB: the number's bits in the top half, over moving colours that frames are predicted from."""
+    """RGB: the number's bits in the top half, over moving colours that need prediction."""
     picture = np.roll(_texture(height, width), number, axis=1)
     rows, columns = np.arange(height // 2)[:, None], np.arange(width)
     bits = rows * 3 // (height // 2) * 4 + columns * 4 // width
@@ -76,6 +76,7 @@ def add_stream(
     `frames` is a count, a range of numbers, or a list of RGB arrays or PyAV frames. `ticks` are
     their times in units of 1 / rate. `params` go to x264 or x265. `tags` are attributes of the
     codec context. The picture is shown mirrored if `mirrored`, then turned anticlockwise.
+    Give x265 three frames or more: with fewer its decode timestamps are garbage.
     """
     if isinstance(frames, int | range):
         numbers = range(frames) if isinstance(frames, int) else frames
@@ -135,7 +136,7 @@ def write_streams(path, *adders):
 def remux(source, path, edit=lambda packets: packets, **muxer_options):
     """Copies the video stream, with its list of packets passed through `edit`."""
     with av.open(source) as old, av.open(path, "w", container_options=muxer_options) as new:
-        stream = new.add_stream_from_template(old.streams.video[0])
+        stream = new.add_stream_from_template(old.streams.video[0], opaque=True)
         for packet in edit([packet for packet in old.demux(video=0) if packet.size]):
             packet.stream = stream
             new.mux(packet)

@@ -19,6 +19,13 @@ from vidpack.transform.picture import Picture
 from vidpack.transform.view import make_view
 
 SHIFTS = {"444": (0, 0), "422": (0, 1), "420": (1, 1), "440": (1, 0), "411": (0, 2), "410": (2, 2)}
+FILTERS = [
+    {"interp": "bilinear"},
+    {"interp": "bilinear", "antialias": False},
+    {"interp": "bicubic"},
+    {"interp": "bicubic", "antialias": False},
+    {"interp": "nearest"},
+]
 ORIENTATIONS = [
     {"turns": turns, "mirrored": mirrored} for mirrored in (False, True) for turns in range(4)
 ]

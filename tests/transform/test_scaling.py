@@ -4,16 +4,9 @@ from fractions import Fraction
 
 import pytest
 
-from tests.transform.support import ORIENTATIONS, check, named, sample
+from tests.transform.support import FILTERS, ORIENTATIONS, check, named, sample
 from vidpack.recipe.geometry import Framing
 
-FILTERS = [
-    {"interp": "bilinear"},
-    {"interp": "bilinear", "antialias": False},
-    {"interp": "bicubic"},
-    {"interp": "bicubic", "antialias": False},
-    {"interp": "nearest"},
-]
 FITS = [{"fit": "letterbox", "fill": (10, 114, 250)}, {"fit": "crop"}, {"fit": "stretch"}]
 
 

@@ -5,8 +5,7 @@ from fractions import Fraction
 import numpy as np
 import pytest
 
-from tests.transform.support import ORIENTATIONS, check, named, render, sample
-from tests.transform.test_scaling import FILTERS
+from tests.transform.support import FILTERS, ORIENTATIONS, check, named, render, sample
 from vidpack.errors import VideoError
 from vidpack.recipe.geometry import Framing
 from vidpack.recipe.resolve import resolve_recipe
