@@ -1,0 +1,196 @@
+"""From folders of videos to datasets, on both back ends."""
+
+import shutil
+from fractions import Fraction
+
+import av
+import numpy as np
+import pytest
+
+import vidpack
+from tests import oracle, tolerances, videos
+from tests.command import array_bytes, arrays
+
+SMALL = {"seq": 4, "size": (48, 64), "norm": "none", "layout": "thwc"}
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("videos")
+    videos.write(folder / "walk/b.mp4", 50, size=(192, 256), params="bframes=3")
+    videos.write(folder / "walk/a.MKV", 21, "libx265", size=(192, 256), pix_fmt="yuv420p10le")
+    videos.write(folder / "jump/c.avi", 30, "mpeg4")
+    videos.write(folder / "jump/d.webm", 17, "libvpx-vp9", size=(192, 256))
+    videos.write(folder / "loose.mp4", 3)
+    return folder
+
+
+@pytest.fixture(scope="module")
+def long_video(tmp_path_factory):
+    path = tmp_path_factory.mktemp("long") / "long.mp4"
+    return videos.write(path, 1700, gop=50, params="bframes=3")
+
+
+def assert_shows_its_frames(dataset):
+    assert len(dataset)
+    for row, (clip, _) in enumerate(dataset):
+        assert [videos.number_in(frame) for frame in clip] == dataset.info(row).frames.tolist()
+
+
+def test_rows_come_in_order_with_their_frames_times_and_classes(folder, tmp_path, device):
+    report = vidpack.convert(folder, tmp_path, device=device, stride=2, hop=10, **SMALL)
+    dataset = vidpack.open(tmp_path)
+    infos = [dataset.info(row) for row in range(len(dataset))]
+    assert dataset.classes == ["jump", "walk"]
+    assert [(info.path, info.label, info.frames[0]) for info in infos] == [
+        *(("jump/c.avi", 0, start) for start in (0, 10, 20)),
+        *(("jump/d.webm", 0, start) for start in (0, 10)),
+        ("loose.mp4", -1, 0),
+        *(("walk/a.MKV", 1, start) for start in (0, 10)),
+        *(("walk/b.mp4", 1, start) for start in (0, 10, 20, 30, 40)),
+    ]
+    assert infos[5].frames.tolist() == [0, 2, 2, 2]
+    for info in infos:
+        np.testing.assert_allclose(info.times, info.frames / 25)
+    assert_shows_its_frames(dataset)
+    assert (report.clips, report.videos_converted, report.videos_padded) == (13, 5, 1)
+    assert report.device.startswith(device)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"size": 33},
+        {"size": (20, 31), "resize": 40, "crops": 10, "layout": "tchw", "channels": "bgr"},
+        {"size": 24, "rotate": 30, "flip": True, "fill": (1, 99, 200), "dtype": "float16"},
+    ],
+)
+def test_stored_clips_match_the_oracle(folder, tmp_path, device, options):
+    path = folder / "walk/b.mp4"
+    vidpack.convert(path, tmp_path, device=device, seq=3, sample="uniform", clips=2, **options)
+    with av.open(str(path)) as container:
+        sources = [oracle.source_of(frame) for frame in container.decode(video=0)]
+    dataset = vidpack.open(tmp_path)
+    assert len(dataset) == 2 * options.get("crops", 1)
+    for row, (clip, _) in enumerate(dataset):
+        info = dataset.info(row)
+        expected = oracle.clip([sources[n] for n in info.frames], crop=info.view[2], **options)
+        tolerances.assert_close(clip, expected, oracle.level(**options))
+
+
+def test_bytes_do_not_depend_on_workers_batch_or_format(folder, tmp_path, device):
+    recipe = {"device": device, "seq": 5, "hop": 3, "size": 30}
+    vidpack.convert(folder, tmp_path / "one", workers=1, batch=1, **recipe)
+    vidpack.convert(folder, tmp_path / "npy", workers=3, format="npy", shard_size="200kB", **recipe)
+    for name, expected in arrays(tmp_path / "one").items():
+        shards = [np.load(path) for path in sorted((tmp_path / "npy").glob(f"{name}-*.npy"))]
+        assert len(shards) > 1
+        assert np.concatenate(shards).tobytes() == expected.tobytes()
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("source", ["generated", "real"])
+def test_both_decoders_and_two_pipelines_give_the_same_bytes(folder, tmp_path, source, request):
+    folder = folder if source == "generated" else request.getfixturevalue("real_data")
+    ways = {
+        "software": {"device": "cuda", "decoder": "software"},
+        "nvdec": {"device": "cuda", "decoder": "nvdec"},
+        "two": {"device": "cuda:0,0"},
+    }
+    reports = {
+        name: vidpack.convert(folder, tmp_path / name, clips=3, seq=4, stride=3, size=96, **way)
+        for name, way in ways.items()
+    }
+    assert reports["software"].videos_on_nvdec == 0
+    assert reports["nvdec"].videos_on_nvdec >= (3 if source == "generated" else 25)
+    assert reports["two"].device == "cuda:0,0"
+    assert array_bytes(tmp_path / "nvdec") == array_bytes(tmp_path / "software")
+    assert array_bytes(tmp_path / "two") == array_bytes(tmp_path / "software")
+
+
+def test_a_long_video_is_shared_among_workers_and_comes_out_whole(long_video, tmp_path, device):
+    vidpack.convert(long_video, tmp_path, device=device, stride=3, hop=7, **SMALL)
+    dataset = vidpack.open(tmp_path)
+    assert arrays(tmp_path)["frames"][:, 0].tolist() == list(range(0, 1691, 7))
+    assert_shows_its_frames(dataset)
+    long_video.touch()
+    assert vidpack.convert(long_video, tmp_path).videos_unchanged == 1
+
+
+def test_damage_in_one_piece_of_a_long_video_is_recorded(long_video, tmp_path):
+    path = shutil.copy(long_video, tmp_path / "damaged.mp4")
+    videos.overwrite_packet(path, 1000, lambda data: data[:12] + b"\xff" * (len(data) - 12))
+    report = vidpack.convert(path, tmp_path / "out", device="cpu", **SMALL)
+    assert (report.clips, report.videos_damaged) == (425, 1)
+
+
+def test_fps_holds_a_frame_across_a_gap(tmp_path):
+    path = videos.write(tmp_path / "gap.mkv", 6, ticks=[0, 1, 2, 8, 9, 10], rate=30)
+    vidpack.convert(path, tmp_path / "out", device="cpu", fps=Fraction(15), **SMALL | {"seq": 6})
+    dataset = vidpack.open(tmp_path / "out")
+    assert dataset.info(0).frames.tolist() == [0, 2, 2, 2, 3, 5]
+    assert_shows_its_frames(dataset)
+
+
+def test_segments_are_sampled_as_videos_of_their_own(long_video, tmp_path, device):
+    labels = tmp_path / "labels.csv"
+    labels.write_text("path,label,start,end\nlong,late,60,61\nlong,early,0.2,0.52\nlong,x,99,100\n")
+    out = tmp_path / "out"
+    vidpack.convert(long_video.parent, out, device=device, labels=labels, sample="uniform", **SMALL)
+    dataset = vidpack.open(out)
+    late, early = dataset.info(0), dataset.info(1)
+    assert (len(dataset), dataset.classes) == (2, ["early", "late", "x"])
+    assert (late.label, late.view, late.frames.tolist()) == (1, (0, 0, 0), [1503, 1509, 1515, 1521])
+    assert (early.label, early.view, early.frames.tolist()) == (0, (1, 0, 0), [6, 8, 10, 12])
+    assert late.times[0] == 60.12
+    assert_shows_its_frames(dataset)
+
+
+def test_a_box_crops_and_the_stored_matrix_says_where_to(tmp_path, device):
+    videos.write(tmp_path / "in/q.mp4", [videos.quadrants(96, 128)] * 4)
+    labels = tmp_path / "labels.csv"
+    labels.write_text("path,label,x1,y1,x2,y2\nq.mp4,corner,80,56,112,80\n")
+    options = {"device": device, "labels": labels, "box_margin": 0.125}
+    vidpack.convert(tmp_path / "in", tmp_path / "out", **options, **SMALL)
+    dataset = vidpack.open(tmp_path / "out")
+    assert np.abs(dataset[0][0] - videos.COLOURS[3]).max() < 8
+    corners = dataset.info(0).affine[0] @ [[75.5, 115.5], [52.5, 82.5], [1, 1]]
+    np.testing.assert_allclose(corners, [[-0.5, 63.5], [-0.5, 47.5]], atol=1e-4)
+
+
+def test_a_stored_recipe_and_classes_make_a_matching_dataset(folder, tmp_path):
+    vidpack.convert(folder, tmp_path / "a", device="cpu", fps=12.5, **SMALL)
+    first = vidpack.open(tmp_path / "a")
+    options = {"device": "cpu", "classes": tmp_path / "a", "include": "walk"}
+    vidpack.convert(folder, tmp_path / "b", **options, **first.recipe)
+    second = vidpack.open(tmp_path / "b")
+    assert (second.recipe, second.classes) == (first.recipe, first.classes)
+    assert set(second[:][1]) == {1}
+
+
+def test_clips_gives_a_datasets_rows_without_writing(folder, tmp_path, device):
+    recipe = {"device": device, "seq": 4, "hop": 3, "size": 32, "crops": 3}
+    vidpack.convert(folder, tmp_path, **recipe)
+    batches = list(vidpack.clips(folder, batch=7, **recipe))
+    assert {len(batch.clips) for batch in batches[:-1]} == {7}
+    assert type(batches[0].clips).__module__ == {"cpu": "numpy", "cuda": "cupy"}[device]
+    expected = arrays(tmp_path)
+    clips = [batch.clips.get() if device == "cuda" else batch.clips for batch in batches]
+    assert np.concatenate(clips).tobytes() == expected["clips"].tobytes()
+    assert np.concatenate([batch.labels for batch in batches]).tolist() == list(expected["labels"])
+    for name in ("view", "frames", "times", "affine"):
+        facts = [getattr(info, name) for batch in batches for info in batch.info]
+        np.testing.assert_array_equal(facts, expected[name])
+
+
+def test_clips_can_be_left_early_and_tells_of_failures(folder, tmp_path, caplog):
+    shutil.copytree(folder, tmp_path, dirs_exist_ok=True)
+    (tmp_path / "a.mp4").touch()
+    stream = vidpack.clips(tmp_path, batch=1, device="cpu", hop=1, **SMALL)
+    assert next(stream).info[0].path == "jump/c.avi"
+    stream.close()
+    assert "a.mp4: the file is empty" in caplog.text
+    with pytest.raises(vidpack.VideoError, match=r"a\.mp4: the file is empty"):
+        next(vidpack.clips(tmp_path, device="cpu", strict=True))
+    with pytest.raises(vidpack.UsageError, match=r"prune is an option of vidpack\.convert"):
+        vidpack.clips(tmp_path, prune=True)

@@ -1,0 +1,113 @@
+"""The part of CuPy that the GPU's process uses, on the host, with faults to order.
+
+It lets machines without a GPU test the processes around the kernels. It proves nothing of a GPU.
+"""
+
+import ctypes
+import hashlib
+import os
+import re
+import subprocess
+import threading
+import time
+from pathlib import Path
+from types import SimpleNamespace
+from unittest.mock import MagicMock
+
+import numpy as np
+
+from vidpack.decode.hardware import HardwareError
+from vidpack.decode.nvdec import Nvdec
+
+FOLDER = Path(os.environ["STAND_IN_FOLDER"])
+FAULT = os.environ.get("STAND_IN_FAULT", "")
+ASSEMBLY = {
+    "fma.rn.f32": "sum = fmaf(__uint_as_float(sample), weight, sum);",
+    "cvt.f32.f16": "value = *(const _Float16*)at;",
+    "cvt.rn.f16.f32": "_Float16 half = value; memcpy(&bits, &half, 2);",
+}
+LAUNCHER = """
+static const u8* the_batch; static int the_first; static OUTPUT* the_out;
+extern "C" void launch(unsigned* grid, unsigned* block, const u8* batch, int first, OUTPUT* out) {
+    the_batch = batch, the_first = first, the_out = out;
+    run_grid([] { KERNEL(the_batch, the_first, the_out); }, grid, block);
+}
+"""
+ONE_LAUNCH_AT_A_TIME = threading.Lock()
+
+
+def strikes(fault):
+    """Whether the fault is on order: always, or with "-once" only the first time in any process."""
+    if f"{fault}-once" == FAULT and not (FOLDER / "struck").exists():
+        (FOLDER / "struck").touch()
+        return True
+    return fault == FAULT
+
+
+class RawKernel:
+    def __init__(self, source, name, options):
+        source = re.sub(r'asm\("(\S+) .*', lambda match: ASSEMBLY[match[1]], source)
+        self.source = source + LAUNCHER.replace("KERNEL", name)
+        self.options = [*options, "-include", str(Path(__file__).with_name("cuda_on_host.h"))]
+        self.library = None
+
+    def compile(self):
+        path = FOLDER / hashlib.sha256(f"{self.source}{self.options}".encode()).hexdigest()
+        if not path.exists():
+            draft = f"{path}.{os.getpid()}"
+            command = ["g++", "-O1", "-w", "-shared", "-fPIC", *self.options, "-o", draft]
+            subprocess.run([*command, "-x", "c++", "-"], input=self.source.encode(), check=True)
+            os.replace(draft, path)
+        self.library = ctypes.CDLL(str(path))
+
+    def __call__(self, grid, block, arguments, shared_mem):
+        if strikes("crash"):
+            os._exit(1)
+        batch, first, out = map(int, arguments)
+        with ONE_LAUNCH_AT_A_TIME:
+            if not self.library:
+                self.compile()
+            sizes = (ctypes.c_uint * 3)(*grid), (ctypes.c_uint * 3)(*block)
+            self.library.launch(*sizes, ctypes.c_void_p(batch), first, ctypes.c_void_p(out))
+
+
+class CUDARuntimeError(RuntimeError):
+    pass
+
+
+class Memory:
+    def __init__(self, size):
+        if size > int(os.environ.get("STAND_IN_MEMORY", 2**40)):
+            raise CUDARuntimeError("cudaErrorMemoryAllocation: out of memory")
+        self.size, self.bytes = size, np.full(size, 0xFF, np.uint8)
+
+
+class MemoryPointer:
+    def __init__(self, memory, offset):
+        self.memory, self.offset, self.ptr = memory, offset, memory.bytes.ctypes.data + offset
+
+    def __add__(self, offset):
+        return MemoryPointer(self.memory, self.offset + offset)
+
+    def copy_from_host_async(self, address, count, stream):
+        ctypes.memmove(self.ptr, address, count)
+
+    def copy_to_host_async(self, address, count, stream):
+        ctypes.memmove(address, self.ptr, count)
+
+
+def begin(self, setup):
+    if strikes("hang"):
+        time.sleep(3600)
+    raise HardwareError("the stand-in refuses")
+
+
+Nvdec.begin = begin
+cuda = SimpleNamespace(
+    Device=MagicMock(),
+    Stream=MagicMock(),
+    Event=MagicMock(),
+    Memory=Memory,
+    MemoryPointer=MemoryPointer,
+    runtime=MagicMock(CUDARuntimeError=CUDARuntimeError),
+)
