@@ -22,6 +22,7 @@ from vidpack.recipe.describe import counted
 HEIGHT, WIDTH, FRAMES, RATE = 240, 320, 48, 24
 _PER_CLASS = 3
 _REACH = 42
+_GOLDEN = 0.381966
 
 Colour = NDArray[np.float32]
 
@@ -42,17 +43,18 @@ def make_samples(
         raise UsageError(f"--per-class must be 1 or more, not {per_class}")
     if seed < 0:
         raise UsageError(f"--seed must be 0 or more, not {seed}")
-    paths = []
+    paths, first_hue = [], np.random.default_rng(seed).random()
     for class_id, name in enumerate(_MOTIONS):
         Path(folder, name).mkdir(parents=True, exist_ok=True)
         for number in range(per_class):
             paths.append(Path(folder, name, f"{name}_{number:03}.mp4"))
-            _encode(paths[-1], _frames(name, np.random.default_rng([seed, class_id, number])))
+            # Golden steps spread each class's hues evenly, even when it has few videos.
+            hue = first_hue + number * _GOLDEN + class_id / len(_MOTIONS)
+            _encode(paths[-1], _frames(name, hue, np.random.default_rng([seed, class_id, number])))
     return paths
 
 
-def _frames(name: str, random: np.random.Generator) -> Iterator[NDArray[np.uint8]]:
-    hue = random.random()
+def _frames(name: str, hue: float, random: np.random.Generator) -> Iterator[NDArray[np.uint8]]:
     landscape = _landscape(hue, random)
     colour = _colour(hue + random.uniform(0.35, 0.65), 0.7, 1)
     x, y = WIDTH / 2 + random.uniform(-40, 40), HEIGHT / 2 + random.uniform(-25, 25)

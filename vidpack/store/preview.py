@@ -34,7 +34,7 @@ def write_preview(subject: Subject, row: int | None, path: Path) -> list[int]:
     strips = [_strip(subject, each, frames, side) for each in rows]
     with whole_file(path) as file:
         if is_animated:
-            first, *rest = animation(strips)
+            first, *rest = map(_in_256_colours, animation(strips))
             duration = _frame_milliseconds(subject, rows[0])
             first.save(file, "GIF", save_all=True, append_images=rest, duration=duration, loop=0)
         else:
@@ -86,6 +86,13 @@ def _fitted(picture: Image.Image, side: int) -> Image.Image:
     width, height = (max(round(each * factor), 1) for each in picture.size)
     resampling = Image.Resampling.NEAREST if factor >= 1 else Image.Resampling.LANCZOS
     return picture.resize((width, height), resampling)
+
+
+def _in_256_colours(image: Image.Image) -> Image.Image:
+    # The default palette favours large areas, and gives a small object a wrong colour.
+    nearest = image.quantize(method=Image.Quantize.MAXCOVERAGE)
+    is_close = np.abs(np.asarray(nearest.convert("RGB"), np.int16) - np.asarray(image)).max() <= 2
+    return nearest if is_close else image.quantize(palette=nearest)  # which dithers
 
 
 def _frame_milliseconds(subject: Subject, row: int) -> int:

@@ -162,9 +162,10 @@ class Dataset:
     def _read(self, rows: list[int]) -> NDArray[Any]:
         clips = self._store.arrays["clips"].empty(len(rows))
         try:
-            for clip, row in zip(clips, rows, strict=True):
+            for place, row in enumerate(rows):
+                clip = clips[place]
                 self._store.read_clip(row, clip)
-                if checksum(clip) != self._checksums[row]:
+                if checksum(clip) != self._checksums.item(row):
                     raise DatasetError(f"row {row} of {self._folder} does not match its checksum")
         except DatasetError as error:
             raise _damaged(error) from None
