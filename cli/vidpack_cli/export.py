@@ -17,7 +17,7 @@ def export(
     out: Annotated[
         Path,
         typer.Option(
-            "-o", "--out", metavar="FILE", help="A .bin (raw, for trtexec) or a .npy file."
+            "-o", "--output", metavar="FILE", help="A .bin (raw, for trtexec) or a .npy file."
         ),
     ],
     rows: Annotated[
