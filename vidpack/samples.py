@@ -101,7 +101,8 @@ def _encode(path: Path, frames: Iterator[NDArray[np.uint8]]) -> None:
         # One thread, so that the bytes don't depend on the number of cores.
         options = {"preset": "veryfast", "crf": "20", "threads": "1"}
         stream = container.add_stream("libx264", rate=RATE, options=options)
-        stream.height, stream.width, stream.pix_fmt = HEIGHT, WIDTH, "yuv420p"
+        codec = stream.codec_context
+        codec.height, codec.width, codec.pix_fmt = HEIGHT, WIDTH, "yuv420p"
         for frame in frames:
             container.mux(stream.encode(av.VideoFrame.from_ndarray(frame, format="rgb24")))
         container.mux(stream.encode())
