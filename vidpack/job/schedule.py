@@ -53,7 +53,7 @@ class Scheduler:
 
     def wait_until_ready(self) -> None:
         while not self._executor.is_ready:
-            self._executor.poll(_POLL_SECONDS)
+            self._poll(is_held=False)
 
     def run(
         self,
