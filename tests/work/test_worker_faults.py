@@ -1,0 +1,60 @@
+"""A decoder that hangs or crashes, or a file that moves under it, costs one video at most."""
+
+import os
+
+import pytest
+
+from tests import videos
+from tests.command import arrays, report_of, vidpack
+
+# Python imports this into every process of the run. A video's name says what befalls it.
+SABOTAGE = """
+import os, signal, time
+from vidpack.decode import video
+
+index_video = video.index_video
+
+def sabotaged(container, tick):
+    path = container.path
+    struck = path.with_suffix(".struck")
+    if path.stem == "crash" or (path.stem == "crash-once" and not struck.exists()):
+        struck.touch()
+        os.kill(os.getpid(), signal.SIGSEGV)
+    if path.stem == "hang":
+        time.sleep(3600)
+    for _ in range(50 if path.stem == "slow" else 0):
+        time.sleep(0.1)
+        tick()
+    if path.stem == "grow":
+        with path.open("ab") as file:
+            file.write(bytes(8))
+    if path.stem == "a":
+        path.with_name("vanish.mp4").unlink(missing_ok=True)
+    return index_video(container, tick)
+
+video.index_video = sabotaged
+"""
+
+
+@pytest.mark.parametrize(
+    ("name", "reason", "clips"),
+    [
+        ("hang", "the decoder made no progress on it for 3 s (--timeout)", 2),
+        ("crash", "the decoder crashed on it (SIGSEGV)", 2),
+        ("vanish", "the file has vanished", 2),
+        ("crash-once", None, 3),
+        ("slow", None, 3),
+        ("grow", None, 2),
+    ],
+)
+def test_the_run_goes_on(tmp_path, name, reason, clips):
+    (tmp_path / "sitecustomize.py").write_text(SABOTAGE)
+    for stem in ("a", name, "z"):
+        videos.write(tmp_path / "in" / f"{stem}.mp4", 8)
+    options = "--clips", 1, "--seq", 4, "--size", 16, "--workers", 1, "--timeout", 3, "--json"
+    env = {"PYTHONPATH": os.pathsep.join([str(tmp_path), os.environ.get("PYTHONPATH", "")])}
+    run = vidpack("convert", "in", "--device", "cpu", *options, env=env, cwd=tmp_path)
+    report = report_of(run, 3 if reason else 0)
+    assert report["failures"] == ({f"{name}.mp4": reason} if reason else {})
+    assert report["videos_waiting"] == (name == "grow")
+    assert len(arrays(tmp_path / "in.zarr")["clips"]) == clips
