@@ -1,0 +1,23 @@
+# Sourced by the project's scripts, with $root set to the checkout.
+# `use_environment [EXTRAS]` installs vidpack into a virtual environment and puts that on PATH.
+# PYTHON chooses the interpreter, and VIDPACK_VENV the environment's folder.
+
+cuda_extra() {
+    driver=$(nvidia-smi --query-gpu=driver_version --format=csv,noheader 2>/dev/null) || return 0
+    if [ "${driver%%.*}" -ge 580 ]; then echo cuda13; else echo cuda12; fi
+}
+
+use_environment() {
+    python=${PYTHON:-python3}
+    venv=${VIDPACK_VENV:-$root/.venv}
+    if ! "$python" -c 'import sys; sys.exit(sys.version_info < (3, 11))'; then
+        echo "vidpack needs Python 3.11 or later: set PYTHON to one" >&2
+        exit 1
+    fi
+    [ -x "$venv/bin/pip" ] || "$python" -m venv "$venv"
+    extras=$(echo "${1:-}" $(cuda_extra) | xargs | tr ' ' ,)
+    echo "installing vidpack${extras:+[$extras]} into $venv" >&2
+    "$venv/bin/python" -m pip install --quiet --disable-pip-version-check \
+        --editable "$root${extras:+[$extras]}"
+    PATH="$venv/bin:$PATH"
+}
