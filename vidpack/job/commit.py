@@ -5,7 +5,7 @@ import time
 from collections.abc import Iterator
 
 from vidpack.errors import DatasetError
-from vidpack.job.plan import Item, Plan, digest_of, labels_of
+from vidpack.job.plan import CLIPS_KEPT, Item, Plan, digest_of, labels_of
 from vidpack.sources.discover import UNREACHABLE
 from vidpack.store.base import Header
 from vidpack.store.ledger import DAMAGED, FAILED, OK, SKIPPED, Entry, Origin
@@ -54,7 +54,7 @@ class Committer:
         self, writer: Writer, plan: Plan, header: Header, origin: Origin, *, must_rebuild: bool
     ) -> None:
         self._writer, self._header, self._origin = writer, header, origin
-        self._broken = set(plan.broken)
+        self._broken, self._prunes = set(plan.broken), plan.prunes
         self._edits: dict[int, Video | None] = dict.fromkeys([*plan.removed, *plan.broken])
         self._edits |= {number: (entry, None) for number, entry in plan.relabelled.items()}
         self._must_rebuild = must_rebuild or bool(self._edits)
@@ -66,18 +66,30 @@ class Committer:
         self._is_ending = self._is_complete = False
         self._error: BaseException | None = None
         self.seconds = 0.0
-        self._thread = threading.Thread(target=self._run, name="committer")
+        self._has_ended = threading.Event()
 
     def __enter__(self) -> "Committer":
-        self._thread.start()
+        try:
+            threading.Thread(target=self._run, name="committer", daemon=True).start()
+        except BaseException:
+            self._is_ending = True
+            raise
         return self
 
     def __exit__(self, kind: type | None, *_: object) -> None:
         """After an error or a signal, what is finished is still appended."""
-        with self._changed:
-            self._is_ending, self._is_complete = True, kind is None
-            self._changed.notify()
-        self._thread.join()
+        interruption = None
+        # The caller goes on to delete staged files and unlock, so not even a signal ends this wait.
+        while not self._has_ended.is_set():
+            try:
+                with self._changed:
+                    self._is_ending, self._is_complete = True, not (kind or interruption)
+                    self._changed.notify()
+                self._has_ended.wait()
+            except BaseException as error:
+                interruption = error
+        if interruption:
+            raise interruption
         if kind is None:
             self._raise_any_error()
 
@@ -111,8 +123,12 @@ class Committer:
                 self.seconds += time.monotonic() - started
                 with self._changed:
                     self._rows_waiting -= sum(_row_count(result) for _, result in taken)
+        except DatasetError as error:
+            self._error = DatasetError(f"{error}: run again with --repair")
         except BaseException as error:
             self._error = error
+        finally:
+            self._has_ended.set()
 
     def _commit(self, taken: list[tuple[Item, Converted | Failed]], is_last: bool) -> None:
         appended = [(item, result) for item, result in taken if not item.replaces_rows]
@@ -135,18 +151,15 @@ class Committer:
         assert item.before
         entry, rows = self._appended(item, result)
         is_still_true = entry.segments == item.before.segments and entry.id not in self._broken
-        if rows is None and is_still_true:
-            reason = f"{entry.reason}; the clips of its earlier version stay until --prune"
+        if rows is None and is_still_true and not self._prunes:
+            reason = f"{entry.reason}{CLIPS_KEPT}"
             entry = entry._replace(rows=item.before.rows, reason=reason)
         self._edits[entry.id] = entry, rows
         self._must_rebuild = True
 
     def _rebuild(self) -> None:
         started = time.monotonic()
-        try:
-            self._writer.rebuild(self._header, self._origin, self._videos_after_edits())
-        except DatasetError as error:
-            raise DatasetError(f"{error}: run again with --repair") from None
+        self._writer.rebuild(self._header, self._origin, self._videos_after_edits())
         self._edits, self._must_rebuild, self._broken = {}, False, set()
         spent = time.monotonic() - started
         self._next_rebuild = started + max(_WORK_FOR_A_REBUILD * spent, 2 * COMMIT_SECONDS)
@@ -154,6 +167,8 @@ class Committer:
     def _videos_after_edits(self) -> Iterator[Video]:
         store, entries = self._writer.store, self._writer.ledger.entries.values()
         for stored in sorted(entries, key=lambda entry: (entry.first_row, bool(entry.rows))):
+            if self._is_ending and not self._is_complete:
+                raise InterruptedError
             if video := self._edits.get(stored.id, (stored, None)):
                 entry, rows = video
                 yield entry, stored_rows(store, stored) if rows is None and entry.rows else rows

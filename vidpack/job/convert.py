@@ -170,7 +170,7 @@ class _Run:
 
     def _announce(self, scheduler: Scheduler, writer: Writer) -> None:
         report, items = self._report, self._plan.items
-        freed = sum(item.before.rows for item in items if item.before)
+        freed = report.clips_removed + sum(item.before.rows for item in items if item.before)
         free = report.bytes_free + stored_bytes(self._header, freed)
         if self._options.overwrite and writer.exists:
             # The old dataset goes only once the new one is sure to start.

@@ -57,17 +57,25 @@ def _origin(source: Path, options: RunOptions, before: Origin) -> Origin:
     if before.input and part != before.part:
         was = "part {}/{}".format(*before.part) if before.part else "not a part"
         raise UsageError(f"the dataset is {was}: give each --part an -o of its own")
-    root = source.absolute() if source.is_dir() else source.absolute().parent
+    root = Path(os.path.abspath(source if source.is_dir() else source.parent))
 
     def remembered(given: str | None) -> str | None:
         """Relative where the file lies inside INPUT, so that the two can move together."""
         path = Path(os.path.abspath(given or ""))
         return given and str(path.relative_to(root) if path.is_relative_to(root) else path)
 
-    labels = remembered(options.labels) or before.labels
+    def followed(path: str | None) -> str | None:
+        """A file that lay beside INPUT may have moved with it."""
+        if not path or not before.input or (root / path).exists():
+            return path
+        moved = source.resolve() / os.path.relpath(root / path, before.input)
+        found = os.path.normpath(moved)
+        return remembered(found) if os.path.isabs(path) and os.path.exists(found) else path
+
+    labels = remembered(options.labels) or followed(before.labels)
     is_same_file = Path(labels or "").name == Path(before.labels or "").name
     labels_format = options.labels_format or (before.labels_format if is_same_file else None)
-    classes = remembered(options.classes) or before.classes
+    classes = remembered(options.classes) or followed(before.classes)
     return Origin(str(source.resolve()), labels, labels_format, classes, part)
 
 

@@ -1,10 +1,12 @@
 """Comparing the videos with the ledger: what is new, changed, relabelled, damaged or gone."""
 
+import contextlib
 import hashlib
 import time
 from collections.abc import Collection
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import NamedTuple
 
 from vidpack.errors import UsageError
@@ -15,6 +17,7 @@ from vidpack.recipe.segment import Segment
 from vidpack.sources.discover import UNREACHABLE, Stamp, fingerprint
 from vidpack.store.ledger import FAILED, Entry, Origin
 
+CLIPS_KEPT = "; the clips of its earlier version stay until --prune"
 _HASHING_THREADS = 8
 
 
@@ -41,6 +44,7 @@ class Plan:
     removed: dict[int, Entry] = field(default_factory=dict)
     broken: Collection[int] = ()
     """Videos whose stored rows are damaged, and so can't be carried over."""
+    prunes: bool = False
     gone: list[Entry] = field(default_factory=list)
     unchanged: int = 0
     failed_before: int = 0
@@ -69,10 +73,9 @@ def digest_of(segments: tuple[Segment, ...]) -> str | None:
 def make_plan(
     inputs: Inputs, entries: Collection[Entry], options: RunOptions, broken: Collection[int] = ()
 ) -> Plan:
-    plan = Plan(broken=broken)
+    plan = Plan(broken=broken, prunes=options.prune)
     by_path = {entry.path: entry for entry in entries}
     videos, segments = inputs.listing.videos, inputs.labelling.segments
-    newest = time.time_ns() - int(options.min_age * 1e9)
     touched: list[Item] = []
     for path in inputs.paths:
         item = Item(path, videos[path], segments[path], by_path.get(path))
@@ -80,7 +83,7 @@ def make_plan(
         is_due = before is None or before.id in broken or _is_outdated(item, before, options)
         if before and not is_due and item.stamp in ((before.size, before.mtime_ns), UNREACHABLE):
             _keep(plan, item, before, is_touched=False)
-        elif options.min_age and item.stamp.mtime_ns > newest:
+        elif options.min_age and _age(inputs.listing.root, item) < options.min_age:
             plan.waiting += 1
         else:
             (plan.items if is_due else touched).append(item)
@@ -123,6 +126,15 @@ def require_same_folder(
         )
 
 
+def _age(root: Path, item: Item) -> float:
+    seconds = time.time() - item.stamp.mtime_ns / 1e9
+    if seconds < 0:
+        # A camera with a wrong clock would keep its files waiting for years.
+        with contextlib.suppress(OSError):
+            return time.time() - (root / item.path).stat().st_ctime
+    return seconds
+
+
 def _is_outdated(item: Item, before: Entry, options: RunOptions) -> bool:
     # A link whose target is away counts as gone, not as changed, if it has clips to lose.
     if item.stamp == UNREACHABLE and before.rows:
@@ -146,6 +158,17 @@ def _keep(plan: Plan, item: Item, entry: Entry, *, is_touched: bool) -> None:
     plan.unchanged += entry.status != FAILED and entry.id not in plan.relabelled
 
 
+def _drop_earlier_clips(plan: Plan, entries: Collection[Entry]) -> None:
+    """Of files that were replaced by broken ones. Those that are tried again keep their place."""
+    settled = plan.removed.keys() | {item.before.id for item in plan.items if item.before}
+    latest = {entry.id: entry for entry in plan.touched} | plan.relabelled
+    for stored in entries:
+        if stored.status == FAILED and stored.rows and stored.id not in settled:
+            entry = latest.get(stored.id, stored)
+            reason = (entry.reason or "").removesuffix(CLIPS_KEPT)
+            plan.relabelled[entry.id] = entry._replace(rows=0, reason=reason)
+
+
 def _find_gone(plan: Plan, inputs: Inputs, entries: Collection[Entry], options: RunOptions) -> None:
     videos, listed = inputs.listing.videos, inputs.labelling.segments
     unreadable = tuple(inputs.listing.unreadable_folders)
@@ -162,10 +185,7 @@ def _find_gone(plan: Plan, inputs: Inputs, entries: Collection[Entry], options: 
             )
         plan.removed = {entry.id: entry for entry in gone}
         plan.items = [i for i in plan.items if not (i.before and i.before.id in plan.removed)]
-        # A file that was replaced by a broken one keeps its earlier clips only until now.
-        for entry in entries:
-            if entry.status == FAILED and entry.rows and entry.id not in plan.removed:
-                plan.relabelled[entry.id] = entry._replace(rows=0)
+        _drop_earlier_clips(plan, entries)
     elif not options.append:
         plan.gone = [entry for entry in gone if entry.rows]
     redone = {item.before.id for item in plan.items if item.before and item.stamp != UNREACHABLE}

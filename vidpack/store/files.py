@@ -43,7 +43,9 @@ def sync_all(paths: Sequence[StrPath]) -> None:
             sync(path)
 
     with ThreadPoolExecutor(_SYNC_THREADS) as pool:
-        list(pool.map(sync_share, range(min(len(paths), _SYNC_THREADS))))
+        others = pool.map(sync_share, range(1, min(len(paths), _SYNC_THREADS)))
+        sync_share(0)
+        list(others)
 
 
 def write_at(descriptor: int, data: Any, offset: int) -> None:

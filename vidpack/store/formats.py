@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from vidpack.errors import DatasetError
-from vidpack.store.base import LEDGER, Store
+from vidpack.store.base import CHECKSUMS, LEDGER, Store
 from vidpack.store.files import read_json
 from vidpack.store.npy_store import NpyStore
 from vidpack.store.zarr_store import ZarrStore
@@ -16,7 +16,7 @@ def store_type(folder: Path) -> type[Store] | None:
     for kind in STORES.values():
         if not (folder / kind.marker).is_file():
             continue
-        if (folder / kind.book_folder / LEDGER).is_file():
+        if all((folder / kind.book_folder / name).is_file() for name in (LEDGER, CHECKSUMS)):
             return kind
         try:
             marker = read_json(folder / kind.marker)

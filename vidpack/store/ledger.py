@@ -4,13 +4,14 @@ import json
 import os
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from vidpack.errors import DatasetError
 from vidpack.store.base import LEDGER, ORIGIN
 from vidpack.store.files import json_bytes, read_json, replace_files
 
 OK, DAMAGED, SKIPPED, FAILED = "ok", "damaged", "skipped", "failed"
+_MOST_LINES_A_VIDEO = 2
 
 
 class Entry(NamedTuple):
@@ -59,7 +60,11 @@ class Ledger:
         # A line is written before the commit that it belongs to.
         committed = [entry for entry in found if entry.first_row + entry.rows <= rows]
         self.entries = {entry.id: entry for entry in committed}
-        self._needs_mending = bool(torn) or len(committed) < len(lines)
+        # Files that are copied again every night would otherwise lengthen it without end.
+        is_bloated = len(committed) > _MOST_LINES_A_VIDEO * len(self.entries)
+        self._mended: list[Entry] | None = None
+        if is_bloated or torn or len(committed) < len(lines):
+            self._mended = list(self.entries.values()) if is_bloated else committed
         self._next_id = max(self.entries, default=-1) + 1
 
     def take_id(self) -> int:
@@ -76,9 +81,9 @@ class Ledger:
         return gaps + ([range(reached, self._rows)] if reached < self._rows else [])
 
     def mend(self) -> None:
-        if self._needs_mending:
-            replace_files({self._path: _lines(self.entries.values())}, self._path.parent)
-            self._needs_mending = self.has_unreadable_lines = False
+        if self._mended is not None:
+            replace_files({self._path: _lines(self._mended)}, self._path.parent)
+            self._mended, self.has_unreadable_lines = None, False
 
     def append(self, entries: list[Entry], rows: int) -> None:
         with self._path.open("ab") as file:
@@ -106,11 +111,12 @@ def _parse(lines: list[bytes]) -> list[Entry]:
 def read_origin(book: Path) -> Origin:
     if not (book / ORIGIN).exists():
         return Origin()
-    stored: Any = read_json(book / ORIGIN)
     try:
-        return Origin(**stored)
-    except TypeError:
-        raise DatasetError(f"{book / ORIGIN} is damaged: delete it") from None
+        return Origin(**read_json(book / ORIGIN))
+    except (DatasetError, TypeError):
+        raise DatasetError(
+            f"{book / ORIGIN} is damaged: delete it, and give any --labels and --classes again"
+        ) from None
 
 
 def write_origin(book: Path, origin: Origin) -> None:

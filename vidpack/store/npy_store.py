@@ -99,7 +99,7 @@ class NpyStore(Store):
     def extend(self, clips: Sequence[ClipSource], columns: Columns) -> None:
         last = len(self.shards) - 1
         if clips and not all(self._is_whole(name, last) for name in self.arrays):
-            raise DatasetError(f"shard {last} of {self.folder} is damaged: run with --repair")
+            raise DatasetError(f"shard {last} of {self.folder} is damaged")
         shards, done = self._written, 0
         while done < len(clips):
             count = linked = _whole_file_at(clips, done)
@@ -123,7 +123,7 @@ class NpyStore(Store):
             shards[-1] += count
             done += count
         written = itertools.product(self.arrays, range(last, len(shards)))
-        sync_all([self._current(name, number) for name, number in written])
+        sync_all([self.folder, *(self._current(name, number) for name, number in written)])
 
     def publish(self) -> None:
         if self._written != self.shards:
@@ -143,10 +143,18 @@ class NpyStore(Store):
     def structure_faults(self) -> list[Fault]:
         faults = []
         for name, number in itertools.product(self.arrays, range(len(self.shards))):
-            if self._stated_rows(name, number) < self.shards[number]:
+            stated, known = self._stated_rows(name, number), self.shards[number]
+            if stated < known or (stated > known and stated > self._latest_rows(number)):
                 problem = f"{self._path(name, number).name} is missing or has a wrong header"
                 faults.append(Fault(self.shard_range(number), problem))
         return faults
+
+    def _latest_rows(self, number: int) -> int:
+        """A run may have appended to the shard since this store was opened."""
+        for name in (_JOURNAL, MANIFEST):
+            with contextlib.suppress(DatasetError, LookupError):
+                return _shard_rows(read_json(self.folder / name))[number]
+        return 0
 
     def _adopt(self, shards: list[int]) -> None:
         self.shards, self._written = list(shards), list(shards)
@@ -162,7 +170,7 @@ class NpyStore(Store):
                 sync(path)
             if path != self._path(name, number):
                 os.replace(path, self._path(name, number))
-        sync(self.folder)
+                sync(self.folder)
         os.replace(self.folder / _JOURNAL, self.folder / MANIFEST)
         sync(self.folder)
         self._adopt(shards)
@@ -187,10 +195,7 @@ class NpyStore(Store):
             header = file.read(HEADER_BYTES)
             stated = re.search(rb"'shape': \((\d+),", header)
             if stated and header == self._npy_header(name, int(stated[1])):
-                # Only the last shard can be ahead of the manifest, while a run is appending.
-                is_last = number >= len(self.shards) - 1
-                if is_last or int(stated[1]) == self.shards[number]:
-                    return int(stated[1])
+                return int(stated[1])
         return -1
 
     def _is_whole(self, name: str, number: int) -> bool:

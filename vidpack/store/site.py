@@ -5,6 +5,7 @@ import errno
 import fcntl
 import os
 import shutil
+import uuid
 from collections.abc import Callable
 from pathlib import Path
 
@@ -30,15 +31,22 @@ class Site:
         self._next, self._old = self.annex / "next", self.annex / "old"
         self._locks: dict[str, int] = {}
 
+    @property
+    def holds_dataset(self) -> bool:
+        return "dataset" in self._locks
+
     def acquire(self) -> None:
-        """Locks the dataset if there is one, and clears up after a run that was stopped."""
-        if self.annex.exists():
+        """Locks the dataset or its place, and clears up after a run that was stopped."""
+        # The dataset comes first, so that a run which is turned away never touches the annex.
+        self._lock_any_dataset()
+        if self.annex.exists() or (self.folder.parent.is_dir() and not self.folder.exists()):
             self.open_annex()
-            if self._old.exists() and not self.folder.exists():
-                os.rename(self._next, self.folder)
-        if kind := store_type(self.folder):
-            self._lock("dataset", self.folder / kind.book_folder / LOCK)
-            (self.folder / _CREATING).unlink(missing_ok=True)
+        if self._is_between_renames() and not self.holds_dataset:
+            require_vacant(self.folder)
+            os.rename(self._next, self.folder)
+        self._lock_any_dataset()
+        if self.holds_dataset:
+            self._clear_creation()
         else:
             require_vacant(self.folder)
         if "annex" in self._locks:
@@ -46,7 +54,7 @@ class Site:
 
     def release(self) -> None:
         try:
-            if "annex" in self._locks and (self.folder.exists() or not self._old.exists()):
+            if "annex" in self._locks and not self._is_between_renames():
                 self._empty_annex()
                 shutil.rmtree(self.annex, ignore_errors=True)
         finally:
@@ -69,27 +77,41 @@ class Site:
         """Makes the first dataset here."""
         if self.folder.exists():
             self._create_in_place(kind, build)
-            return
-        self.open_annex()
-        self._require_no_rival()
-        self._build_next(kind, build)
-        os.rename(self._next, self.folder)
-        sync(self.folder.parent)
+        else:
+            self.open_annex()
+            self._require_no_rival()
+            self._build(self._next, kind, build)
+            os.rename(self._next, self.folder)
+            sync(self.folder.parent)
         self._locks["dataset"] = self._locks.pop("next")
 
     def replace(self, kind: type[Store], build: Callable[[Path], None]) -> None:
         """Swaps the dataset for the one that `build` makes, all or nothing."""
         self.require_swappable()
         self.open_annex()
-        self._build_next(kind, build)
-        shutil.copymode(self.folder, self._next)
+        self._next.mkdir()
+        _copy_access(self.folder, self._next)
+        self._build(self._next, kind, build)
         if not exchange(self._next, self.folder):
-            os.rename(self.folder, self._old)
-            os.rename(self._next, self.folder)
+            self._swap_by_renames()
         sync(self.folder.parent)
         os.close(self._locks.pop("dataset"))
         self._locks["dataset"] = self._locks.pop("next")
         self._retire()
+
+    def _swap_by_renames(self) -> None:
+        sync(self.annex)
+        try:
+            os.rename(self.folder, self._old)
+            os.rename(self._next, self.folder)
+        except BaseException:
+            if self._is_between_renames():
+                os.rename(self._old, self.folder)
+            raise
+
+    def _is_between_renames(self) -> bool:
+        """The annex then holds the only copies of the dataset."""
+        return self._old.exists() and self._next.exists()
 
     def _create_in_place(self, kind: type[Store], build: Callable[[Path], None]) -> None:
         """An empty folder may be a mount point, which no rename can replace."""
@@ -98,27 +120,46 @@ class Site:
         for entry in self.folder.iterdir():
             if entry.name != _CREATING and _is_ours(entry.name):
                 remove(entry)
-        (self.folder / kind.book_folder).mkdir(exist_ok=True)
-        self._lock("dataset", self.folder / kind.book_folder / LOCK)
-        build(self.folder)
-        (self.folder / _CREATING).unlink()
+        draft = self.folder / f"{PRIVATE}next"
+        self._build(draft, kind, build)
+        for name in sorted(set(os.listdir(draft)) - {kind.marker}):
+            os.rename(draft / name, self.folder / name)
+        sync(self.folder)
+        os.rename(draft / kind.marker, self.folder / kind.marker)
+        sync(self.folder)
+        self._clear_creation()
+
+    def _clear_creation(self) -> None:
+        remove(self.folder / f"{PRIVATE}next")
+        remove(self.folder / _CREATING)
+
+    def _lock_any_dataset(self) -> None:
+        if not self.holds_dataset and (kind := store_type(self.folder)):
+            # A dataset that lost this folder would otherwise look busy for ever.
+            with contextlib.suppress(FileNotFoundError):
+                if kind.book_folder:
+                    (self.folder / kind.book_folder).mkdir(exist_ok=True)
+            self._lock("dataset", self.folder / kind.book_folder / LOCK)
 
     def _require_no_rival(self) -> None:
         if store_type(self.folder):
-            raise DatasetBusyError(f"another run has just created {self.folder}")
+            raise DatasetBusyError(f"another run has just created {self.folder}: run again")
 
-    def _build_next(self, kind: type[Store], build: Callable[[Path], None]) -> None:
-        (self._next / kind.book_folder).mkdir(parents=True)
-        self._lock("next", self._next / kind.book_folder / LOCK)
-        build(self._next)
+    def _build(self, folder: Path, kind: type[Store], build: Callable[[Path], None]) -> None:
+        (folder / kind.book_folder).mkdir(parents=True, exist_ok=True)
+        self._lock("next", folder / kind.book_folder / LOCK)
+        build(folder)
 
     def _retire(self) -> None:
         """Deletes the folders left over from a swap, but for files that are not vidpack's."""
         for retired in (self._old, self._next):
             if kind := store_type(retired):
                 _move_foreign(retired, self.folder, kind, "")
-                (retired / kind.marker).unlink()
-            shutil.rmtree(retired, ignore_errors=True)
+            if retired.exists():
+                # NFS can't delete files that a reader has open, and the name is needed again.
+                rubbish = self.annex / uuid.uuid4().hex
+                os.rename(retired, rubbish)
+                remove(rubbish)
 
     def _empty_annex(self) -> None:
         self._retire()
@@ -164,6 +205,14 @@ def remove(path: Path) -> None:
             path.unlink()
 
 
+def _copy_access(source: Path, target: Path) -> None:
+    """Group, mode and ACLs, so that whoever could read the dataset still can."""
+    with contextlib.suppress(OSError):
+        os.chown(target, -1, source.stat().st_gid)
+    with contextlib.suppress(OSError):
+        shutil.copystat(source, target)
+
+
 def _is_ours(name: str) -> bool:
     return name.startswith(PRIVATE) or any(
         kind.own_files.fullmatch(name) for kind in STORES.values()
@@ -180,5 +229,6 @@ def _move_foreign(old: Path, new: Path, kind: type[Store], prefix: str) -> None:
             while os.path.lexists(target):
                 target = target.with_name(f"{target.name}.kept")
             os.rename(entry.path, target)
+            sync(new)
         elif entry.is_dir(follow_symlinks=False):
             _move_foreign(Path(entry.path), new / entry.name, kind, f"{entry.name}/")

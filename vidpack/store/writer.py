@@ -6,10 +6,10 @@ from pathlib import Path
 
 from vidpack.store.base import CHECKSUMS, LEDGER, Header, Store
 from vidpack.store.files import PRIVATE, replace_files
-from vidpack.store.formats import STORES, open_store, store_type
+from vidpack.store.formats import STORES, open_store
 from vidpack.store.ledger import Entry, Ledger, Origin, read_origin, write_origin
 from vidpack.store.rows import Rows, copy_rows, extend_store, join_rows, labelled
-from vidpack.store.site import Site, remove
+from vidpack.store.site import LOCK, Site, remove
 from vidpack.store.staging import Staging
 
 Video = tuple[Entry, Rows | None]
@@ -42,14 +42,15 @@ class Writer:
 
     @property
     def exists(self) -> bool:
-        return store_type(self.folder) is not None
+        """False for a dataset that another run has made since this one began."""
+        return self.site.holds_dataset
 
     def open(self) -> None:
         """Reads the dataset, and mends what an interrupted commit left."""
         self.store = open_store(self.folder)
         self.store.mend()
         for leftover in self.store.book.glob(f"{PRIVATE}*"):
-            if leftover.name != f"{PRIVATE}lock":
+            if leftover.name != LOCK:
                 remove(leftover)
         self.ledger = Ledger(self.store.book, self.store.rows)
         self.ledger.mend()

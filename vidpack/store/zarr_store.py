@@ -129,6 +129,9 @@ class ZarrStore(Store):
 
     def publish(self) -> None:
         if self._written_rows > self.rows:
+            # Another tool's summary of the arrays would go on showing their old length.
+            if read_json(self.folder / METADATA).get("consolidated_metadata"):
+                self.write_header()
             self._write_metadata(self._small_arrays(), self._written_rows)
             self._write_metadata(["clips"], self._written_rows)
             self.rows = self._written_rows
