@@ -163,7 +163,8 @@ def _describe_scaling(view: View, scaling: Scaling, frame: NDArray[Any]) -> Desc
 
 def _row_tables(taps: Taps) -> tuple[list[tuple[int, int]], NDArray[np.float64]]:
     bands = [taps.dense(first, first + BAND) for first in range(0, taps.count, BAND)]
-    weights = np.zeros((len(bands), max(matrix.shape[1] for _, matrix in bands), BAND))
+    longest = max(matrix.shape[1] for _, matrix in bands)
+    weights = np.zeros((len(bands), align(longest, 2), BAND))
     for band, (_, matrix) in zip(weights, bands, strict=True):
         band[: matrix.shape[1]] = matrix.T
     return [(start, matrix.shape[1]) for start, matrix in bands], weights

@@ -38,7 +38,7 @@ inline float __uint_as_float(unsigned bits) {
 static uint3 threadIdx, blockIdx, blockDim;
 static ucontext_t scheduler, *running;
 static bool is_waiting;
-extern "C" { float4 shrunk[3072]; }
+float4 shrunk[3072];
 
 inline void __syncthreads() {
     is_waiting = true;

@@ -5,6 +5,7 @@
 #include "frame.cuh"
 
 constexpr int BAND = 4;
+constexpr int BYTES_IN_FLIGHT = 32;
 
 // An integer sample's bits, read as a float, are the sample times 2^-149, so it needs no
 // conversion. Row weights come multiplied by 2^126, and this makes up the rest. Powers of two
@@ -48,19 +49,36 @@ __device__ __forceinline__ const T* table(const u8* batch, int offset) {
     return (const T*)(batch + offset);
 }
 
-// Shrinks four neighbouring samples down `count` source rows.
+template <typename T>
+__device__ __forceinline__ void copy_together(T* target, const T* source) {
+    if (threadIdx.x < sizeof(T) / sizeof(float4)) {
+        ((float4*)target)[threadIdx.x] = __ldg((const float4*)source + threadIdx.x);
+    }
+}
+
+// Shrinks four neighbouring samples down `count` source rows. `weights` is padded to whole pairs.
 template <typename Quad>
 __device__ __forceinline__ void shrink_quad(const u8* source, int pitch, const float4* weights,
                                             int count, float4* shrunk) {
+    constexpr int ROWS_IN_FLIGHT = BYTES_IN_FLIGHT / sizeof(Quad);
     float4 sums[4] = {};
-#pragma unroll 4
-    for (int row = 0; row < count; ++row, source += pitch) {
-        uint4 samples = unpack(__ldg((const Quad*)source));
-        float4 weight = __ldg(weights + row);
-        add_sample(sums[0], samples.x, weight);
-        add_sample(sums[1], samples.y, weight);
-        add_sample(sums[2], samples.z, weight);
-        add_sample(sums[3], samples.w, weight);
+    for (; count > 0; count -= ROWS_IN_FLIGHT, weights += ROWS_IN_FLIGHT) {
+        // All the loads come first, so that their waits overlap.
+        Quad quads[ROWS_IN_FLIGHT] = {};
+#pragma unroll
+        for (int row = 0; row < ROWS_IN_FLIGHT; ++row, source += pitch) {
+            if (row < count) quads[row] = __ldg((const Quad*)source);
+        }
+#pragma unroll
+        for (int row = 0; row < ROWS_IN_FLIGHT; ++row) {
+            if (row % 2 == 0 && row >= count) break;
+            uint4 samples = unpack(quads[row]);
+            float4 weight = __ldg(weights + row);
+            add_sample(sums[0], samples.x, weight);
+            add_sample(sums[1], samples.y, weight);
+            add_sample(sums[2], samples.z, weight);
+            add_sample(sums[3], samples.w, weight);
+        }
     }
 #pragma unroll
     for (int i = 0; i < 4; ++i) shrunk[i] = sums[i];
@@ -85,6 +103,7 @@ struct Chunk {
     }
 };
 
+template <bool IS_PLAIN>
 __device__ __forceinline__ void shrink_rows(const Frame& frame, const u8* batch, const Chunk& chunk,
                                             int band, float4* shrunk) {
     const Tables& tables = frame.tables;
@@ -98,12 +117,11 @@ __device__ __forceinline__ void shrink_rows(const Frame& frame, const u8* batch,
         int element = (kind ? chunk.first[1] : chunk.first[0]) * frame.steps[kind] +
                       4 * (quad - chunk.first_quad(plane));
         int pitch = frame.pitches[plane];
-        const u8* source = plane_address(frame, plane, batch) + (i64)reach.x * pitch +
-                           element * frame.sample_bytes;
-        if (frame.sample_bytes == 1) {
-            shrink_quad<u32>(source, pitch, weights, reach.y, shrunk + slot(4 * quad));
+        const u8* line = plane_address(frame, plane, batch) + (i64)reach.x * pitch;
+        if (IS_PLAIN || frame.sample_bytes == 1) {
+            shrink_quad<u32>(line + element, pitch, weights, reach.y, shrunk + slot(4 * quad));
         } else {
-            shrink_quad<uint2>(source, pitch, weights, reach.y, shrunk + slot(4 * quad));
+            shrink_quad<uint2>(line + 2 * element, pitch, weights, reach.y, shrunk + slot(4 * quad));
         }
     }
 }
@@ -135,27 +153,30 @@ __device__ __forceinline__ void shrink_columns(const Frame& frame, const u8* bat
     }
 }
 
-extern "C" __global__ void __launch_bounds__(256, 4)
-    scale_frames(const u8* __restrict__ batch, int first_frame, OUTPUT* __restrict__ out) {
-    extern __shared__ float4 shrunk[];
-    const Output& output = *(const Output*)batch;
-    const Frame& frame = table<Frame>(batch, sizeof(Output))[first_frame + blockIdx.z];
-    const Tables& tables = frame.tables;
-    int band = blockIdx.x, tile = blockIdx.y, column = tile * blockDim.x + threadIdx.x;
-    if (band * BAND >= tables.rows || tile >= tables.tiles) return;
+extern __shared__ float4 shrunk[];
 
+// IS_PLAIN promises 8 bits, no tone curve and a single chunk. The arithmetic is the same without
+// it, but needs more registers than a thread has.
+template <bool IS_PLAIN>
+__device__ __forceinline__ void make_band(const Frame& frame, const Output& output, const u8* batch,
+                                          int2 reach, OUTPUT* out) {
+    const Tables& tables = frame.tables;
+    int band = blockIdx.x, column = blockIdx.y * blockDim.x + threadIdx.x;
     bool is_inside = column >= tables.inside_columns[0] && column < tables.inside_columns[1];
     float4 sums[3] = {};
     if (band * BAND < tables.inside_rows[1] && (band + 1) * BAND > tables.inside_rows[0]) {
-        int2 reach = __ldg(table<int2>(batch, tables.tile_reach) + tile);
         for (int first = reach.x; first < reach.y; first += tables.chunk) {
-            if (first != reach.x) __syncthreads();
             Chunk chunk(frame, first, min(first + tables.chunk, reach.y));
-            shrink_rows(frame, batch, chunk, band, shrunk);
+            shrink_rows<IS_PLAIN>(frame, batch, chunk, band, shrunk);
             __syncthreads();
-            if (!is_inside) continue;
-            shrink_columns<0>(frame, batch, chunk, column, shrunk, sums);
-            if (frame.components > 1) shrink_columns<1>(frame, batch, chunk, column, shrunk, sums);
+            if (is_inside) {
+                shrink_columns<0>(frame, batch, chunk, column, shrunk, sums);
+                if (frame.components > 1) {
+                    shrink_columns<1>(frame, batch, chunk, column, shrunk, sums);
+                }
+            }
+            if (IS_PLAIN) break;
+            __syncthreads();
         }
     }
     if (column >= tables.columns) return;
@@ -164,18 +185,43 @@ extern "C" __global__ void __launch_bounds__(256, 4)
                            {sums[0].y, sums[1].y, sums[2].y},
                            {sums[0].z, sums[1].z, sums[2].z},
                            {sums[0].w, sums[1].w, sums[2].w}};
-    out += frame.output + (i64)column * tables.column_stride;
 #pragma unroll
     for (int i = 0; i < BAND; ++i) {
-        int row = band * BAND + i;
-        if (row >= tables.rows) break;
         float3 samples = make_float3(pixels[i].x * REMAINING_SCALE, pixels[i].y * REMAINING_SCALE,
                                      pixels[i].z * REMAINING_SCALE);
-        float3 rgb = clamp_levels(mix(frame.to_rgb, samples));
-        if (frame.transfer) rgb = tone_map(rgb, frame.transfer, frame.gamut);
-        if (!is_inside || row < tables.inside_rows[0] || row >= tables.inside_rows[1]) {
-            rgb = make_float3(output.fill[0], output.fill[1], output.fill[2]);
+        pixels[i] = clamp_levels(mix(frame.to_rgb, samples));
+        if (!IS_PLAIN && frame.transfer) {
+            pixels[i] = tone_map(pixels[i], frame.transfer, frame.gamut);
         }
-        store_pixel(out + row * tables.row_stride, output, rgb);
+        int row = band * BAND + i;
+        if (!is_inside || row < tables.inside_rows[0] || row >= tables.inside_rows[1]) {
+            pixels[i] = make_float3(output.fill[0], output.fill[1], output.fill[2]);
+        }
+    }
+    out += frame.output + (column * tables.column_stride + band * BAND * tables.row_stride);
+    const Output settings = output;
+    int rows = tables.rows - band * BAND, row_stride = tables.row_stride;
+#pragma unroll
+    for (int i = 0; i < BAND; ++i) {
+        if (i < rows) store_pixel(out + i * row_stride, settings, pixels[i]);
+    }
+}
+
+extern "C" __global__ void __launch_bounds__(256, 4)
+    scale_frames(const u8* __restrict__ batch, int first_frame, OUTPUT* __restrict__ out) {
+    // Fetched at once, because field by field each cache miss would wait for the one before.
+    static __shared__ Output output;
+    static __shared__ Frame frame;
+    copy_together(&output, table<Output>(batch, 0));
+    copy_together(&frame, table<Frame>(batch, sizeof(Output)) + first_frame + blockIdx.z);
+    __syncthreads();
+    const Tables& tables = frame.tables;
+    if (blockIdx.x * BAND >= tables.rows || blockIdx.y >= tables.tiles) return;
+
+    int2 reach = __ldg(table<int2>(batch, tables.tile_reach) + blockIdx.y);
+    if (frame.sample_bytes == 1 && !frame.transfer && reach.y - reach.x <= tables.chunk) {
+        make_band<true>(frame, output, batch, reach, out);
+    } else {
+        make_band<false>(frame, output, batch, reach, out);
     }
 }
