@@ -9,7 +9,6 @@ import importlib.util
 import os
 import select
 import signal
-import subprocess
 import sys
 import time
 import uuid
@@ -92,10 +91,15 @@ class RayPool:
     def close(self) -> None:
         """The relay stops the actors, and a Ray that it started, once its channel closes."""
         self._channel.close()
-        with contextlib.suppress(subprocess.TimeoutExpired):
-            self._relay.wait(_PARTING_SECONDS if self._is_connected else 0)
-        if self._relay.returncode is None:
-            os.killpg(self._relay.pid, signal.SIGKILL)
+        end = time.monotonic() + (_PARTING_SECONDS if self._is_connected else 0)
+        peek = os.WEXITED | os.WNOHANG | os.WNOWAIT
+        try:
+            while time.monotonic() < end and not os.waitid(os.P_PID, self._relay.pid, peek):
+                time.sleep(0.02)
+        finally:
+            # Ray's agents outlive a relay that crashed. Until it is waited for, the id is its own.
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(self._relay.pid, signal.SIGKILL)
             self._relay.wait()
         if self._witness:
             self._witness.unlink(missing_ok=True)

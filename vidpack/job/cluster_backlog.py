@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from vidpack.work.tasks import Failed, Outcome, Task
 
-MOST_LOSSES = 3
+_MOST_LOSSES = 3
 # A local pool uses its slower decoders only while it has a queue of some length.
 _HELD_FOR_A_SLOT = 4
 
@@ -52,8 +52,8 @@ class Backlog:
         outcomes = []
         for ticket in sorted(held, reverse=True):
             self._losses[ticket] += 1
-            if self._losses[ticket] >= MOST_LOSSES:
-                failure = Failed(f"the Ray actor that had it was lost {MOST_LOSSES} times")
+            if self._losses[ticket] >= _MOST_LOSSES:
+                failure = Failed(f"the Ray actor that had it was lost {_MOST_LOSSES} times")
                 outcomes.append(Outcome(self.finish(held, ticket), failure))
             else:
                 (self._suspects if self._is_suspect(ticket) else self._waiting).appendleft(ticket)
@@ -61,4 +61,4 @@ class Backlog:
         return outcomes
 
     def _is_suspect(self, ticket: int) -> bool:
-        return self._losses[ticket] == MOST_LOSSES - 1
+        return self._losses[ticket] == _MOST_LOSSES - 1

@@ -14,18 +14,19 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from vidpack.errors import DeviceError, VidpackError
 from vidpack.job.cluster_actor import actor_class
-from vidpack.job.cluster_backlog import MOST_LOSSES, Backlog
+from vidpack.job.cluster_backlog import Backlog
 from vidpack.job.cluster_messages import Job, Reply, Sights, Status, look_at
 from vidpack.job.cluster_nodes import Seat, Seating
 from vidpack.sources.discover import UNREACHABLE
 from vidpack.version import __version__
-from vidpack.work.tasks import Fatal, Notice, Outcome, Task
+from vidpack.work.tasks import Converted, Fatal, Notice, Outcome, Task
 
 _CENSUS_SECONDS = 1.0
 _MUSTER_SECONDS = 30
 _PATIENCE_SECONDS = 600
 _PARTING_SECONDS = 5
 _FILES_COMPARED = 8
+_MOST_LOSSES_IN_A_ROW = 5
 
 
 @dataclass(eq=False)
@@ -47,8 +48,9 @@ class Fleet:
         self._actor_class = ray.remote(actor_class())
         self._seating, self._backlog = Seating(job.settings), Backlog()
         self._members: dict[Seat, _Member] = {}
-        self._false_starts: Counter[Seat] = Counter()
+        self._losses_in_a_row: Counter[Seat] = Counter()
         self._gpu_names: dict[Seat, list[str]] = {}
+        """Of every seat that has ever been ready."""
         self._first_build: tuple[str, Seat] | None = None
         self._outcomes: list[Outcome] = []
         self._notices: list[Notice] = []
@@ -89,7 +91,12 @@ class Fleet:
         seats = self._seating.seats(ray.nodes(), self._notices)
         now = time.monotonic()
         self._next_census = now + _CENSUS_SECONDS
-        present = set(seats)
+        present = {each for each in seats if self._losses_in_a_row[each] < _MOST_LOSSES_IN_A_ROW}
+        if seats and not present:
+            raise DeviceError(
+                f"Ray keeps losing its actors on every node, such as {seats[0].name}: "
+                "see Ray's logs there, or give fewer --workers if memory is short"
+            )
         for member in list(self._members.values()):
             is_silent = member.is_greeted and now > member.called + _PATIENCE_SECONDS
             if is_silent or member.seat not in present:
@@ -110,11 +117,6 @@ class Fleet:
             self._notices.append(Notice(text))
 
     def _hire(self, seat: Seat) -> None:
-        if self._false_starts[seat] >= MOST_LOSSES:
-            raise DeviceError(
-                f"an actor failed to start {MOST_LOSSES} times on Ray node {seat.name}: "
-                "see Ray's logs there, or take the node out"
-            )
         actor = self._actor_class.options(
             num_cpus=seat.cpus,
             num_gpus=seat.gpus,
@@ -122,15 +124,18 @@ class Fleet:
         ).remote()
         self._members[seat] = _Member(seat, actor, actor.version.remote())
 
-    def _lose(self, member: _Member) -> None:
+    def _lose(self, member: _Member, cause: str = "") -> None:
         del self._members[member.seat]
         with contextlib.suppress(RayError):
             ray.kill(member.actor)
+        what = f"an actor on Ray node {member.seat.name}"
         if member.slots:
-            text = f"an actor on Ray node {member.seat.name} was lost; its videos are done again"
+            text = f"{what} was lost{cause}; its videos are done again"
             self._notices.append(Notice(text, is_warning=True))
-        else:
-            self._false_starts[member.seat] += 1
+        self._losses_in_a_row[member.seat] += 1
+        if self._losses_in_a_row[member.seat] == _MOST_LOSSES_IN_A_ROW:
+            text = f"{what} was lost {_MOST_LOSSES_IN_A_ROW} times in a row{cause}, and is given up"
+            self._notices.append(Notice(text, is_warning=True))
         self._outcomes += self._backlog.lose(member.held)
 
     def _listen(self, seconds: float) -> None:
@@ -152,7 +157,11 @@ class Fleet:
                 self._lose(member)
                 continue
             if isinstance(answer, VidpackError):
-                raise _on_node(member, answer)
+                if member.seat not in self._gpu_names:
+                    raise _on_node(member, answer)
+                # A node that is shutting down may end the pool's processes before the actor.
+                self._lose(member, f" ({answer})")
+                continue
             sights: Sights = {}
             if member.is_greeted:
                 self._hear(member, answer)
@@ -201,10 +210,11 @@ class Fleet:
             task = self._backlog.finish(member.held, ticket)
             if isinstance(result, Fatal):
                 raise _on_node(member, result.error)
+            if isinstance(result, Converted):
+                del self._losses_in_a_row[member.seat]
             self._outcomes.append(Outcome(task, result, seconds))
 
     def _welcome(self, seat: Seat, reply: Reply) -> None:
-        del self._false_starts[seat]
         self._gpu_names[seat] = reply.device_names
         build = ", ".join([*reply.device_names, reply.build])
         usual, first = self._first_build = self._first_build or (build, seat)
