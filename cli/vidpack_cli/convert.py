@@ -17,6 +17,7 @@ from vidpack_cli.printing import show, show_json
 from vidpack_cli.progress import Console
 
 SOME_VIDEOS_FAILED = 3
+_LONGEST_METAVAR = 11
 
 EXAMPLES = """\
 vidpack convert videos/ --seq 16 --size 224\n
@@ -62,11 +63,14 @@ def _parameter(name: str, option: Option, default: Any) -> inspect.Parameter:
     names = flag(name)
     if kind is bool and name in RECIPE_OPTIONS:
         names += f"/{flag(f'no_{name}')}"
+    metavar, help = option.kind.metavar or " ", option.help
+    if len(metavar) > _LONGEST_METAVAR and "|" in metavar:
+        metavar, help = "NAME", f"{metavar.replace('|', ', ')}. {help}"
     has_default = default and name not in ("mean", "std")
     declared = typer.Option(
         names,
-        metavar=option.kind.metavar or None,
-        help=option.help + (f" Default: {spell(default)}." if has_default else ""),
+        metavar=metavar,
+        help=help + (f" Default: {spell(default)}." if has_default else ""),
         rich_help_panel=option.group,
         show_default=False,
     )

@@ -1,5 +1,6 @@
 """Opening a file so that it can reach nothing else, and saying plainly why it can't be opened."""
 
+import functools
 import logging
 import os
 import stat
@@ -38,6 +39,9 @@ _LOGGED_CAUSES = {
     "moov atom not found": "the MP4 index is missing: the file is cut short or is no video",
     "Picture size": f"its frames are over the limit of {MAX_SIDE:,} pixels a side",
 }
+
+# The aspect ratio is asked for with every frame.
+_known_fraction = functools.lru_cache(maxsize=64)(Fraction)
 
 
 class Container:
@@ -156,7 +160,7 @@ def fraction(ratio: Any) -> Fraction | None:
     """A positive ratio from either PyAV version, or None where it is unknown."""
     if ratio is None or ratio.numerator <= 0 or ratio.denominator <= 0:
         return None
-    return Fraction(ratio.numerator, ratio.denominator)
+    return _known_fraction(ratio.numerator, ratio.denominator)
 
 
 def require_size(height: int, width: int) -> None:

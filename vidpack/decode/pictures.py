@@ -14,6 +14,7 @@ from vidpack.recipe.picture import ColourTags, Component, Orientation, PictureFo
 from vidpack.transform.picture import Picture
 
 _LIMITED, _FULL = 1, 2
+_SQUARE = Fraction(1)
 _PLANAR = (Component(0), Component(1), Component(2))
 _SEMI_PLANAR = (Component(0), Component(1, 2, 0), Component(1, 2, 1))
 _PACKED_RGB = {"rgb24", "bgr24", "rgba", "bgra", "argb", "abgr", "rgb0", "bgr0", "0rgb", "0bgr"}
@@ -34,7 +35,7 @@ class PictureReader:
         self._container_aspect = stated if is_override else None
         self._aspect_by_size: dict[tuple[int, int], Fraction] = {}
         self._aspect_by_pts: dict[int | None, Fraction] = {}
-        self._aspect = Fraction(1)
+        self._aspect = _SQUARE
         self._orientation: Orientation | None = None
 
     def note_packet(self, pts: int | None) -> None:
@@ -48,7 +49,7 @@ class PictureReader:
         require_size(*size)
         # The decoder runs ahead of its output, so after a change it speaks of later frames.
         self._aspect_by_size[size] = self._decoder_aspect()
-        by_size = self._aspect_by_size.get((frame.height, frame.width), Fraction(1))
+        by_size = self._aspect_by_size.get((frame.height, frame.width), _SQUARE)
         self._aspect = self._aspect_by_pts.pop(frame.pts, by_size)
         if self._orientation is None:
             self._orientation = _orientation(frame)
@@ -80,7 +81,7 @@ class PictureReader:
         return Picture(picture, tuple(samples))
 
     def _decoder_aspect(self) -> Fraction:
-        return fraction(self._decoder.sample_aspect_ratio) or Fraction(1)
+        return fraction(self._decoder.sample_aspect_ratio) or _SQUARE
 
 
 def _samples(plane: Any, step: int, sample_bytes: int) -> Any:

@@ -2,7 +2,7 @@
 
 import contextlib
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -56,7 +56,7 @@ class PlanReader:
     def on_hardware(self) -> bool:
         return bool(self._decoding.hardware and not self.refusal)
 
-    def pictures(self, plan: Plan, held: list[Packet]) -> Iterator[Numbered]:
+    def pictures(self, plan: Plan, held: list[Packet]) -> Generator[Numbered, None, None]:
         """Raises Unplannable if the plan fails in software."""
         if not self.on_hardware:
             decoder = SoftwareDecoder(self._container, self._decoding.tick)
@@ -125,7 +125,7 @@ class Video:
             self._held.clear()
         self._adopt(plain.survey)
 
-    def pictures(self, frames: Numbers) -> Iterator[Numbered]:
+    def pictures(self, frames: Numbers) -> Generator[Numbered, None, None]:
         """The pictures of `frames`, which are distinct and rising. May raise StartAgain."""
         if not self.planner:
             yield from self._plain_pictures(frames)

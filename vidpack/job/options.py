@@ -120,7 +120,7 @@ class RunOptions:
 
     device: str = option(
         "auto",
-        Kind(_device, "auto, cpu, cuda, or GPU numbers as in cuda:0,2", "auto|cpu|cuda[:N,N]"),
+        Kind(_device, "auto, cpu, cuda, or GPU numbers as in cuda:0,2", "auto|cpu|cuda|cuda:0,2"),
         MACHINE,
         "auto is every visible GPU, else the CPU.",
     )

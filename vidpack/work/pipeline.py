@@ -101,9 +101,6 @@ class Pipeline:
         server_end.close()
         return [worker_end]
 
-    def has_failed(self) -> bool:
-        return self.channel is not None and self._server.poll() is not None
-
     def stop_server(self) -> None:
         if self.channel:
             self._server.kill()

@@ -11,7 +11,7 @@ from vidpack.work.channel import PeerGone
 from vidpack.work.devices import Gpu
 from vidpack.work.monitor import Stage
 from vidpack.work.pipeline import Forker, Pipeline, Worker
-from vidpack.work.tasks import Converted, Failed, Notice, Outcome, Settings, Task
+from vidpack.work.tasks import GPU_GONE, Converted, Failed, Notice, Outcome, Settings, Task
 
 _QUEUED_FOR_A_WORKER = 4
 _MOST_CRASHES = 2
@@ -163,11 +163,8 @@ class LocalPool:
     def _hear_worker(self, worker: Worker) -> None:
         task = worker.task
         try:
-            result, seconds, notices = worker.channel.receive()
+            message = worker.channel.receive()
         except PeerGone:
-            if worker.pipeline.has_failed():
-                self._restart(worker.pipeline, "crashed")
-                return
             ending = worker.end()
             if task and task.crashes + 1 < _MOST_CRASHES:
                 fault = f"its worker crashed ({ending})" if worker.uses_nvdec else None
@@ -180,7 +177,11 @@ class LocalPool:
                     Outcome(task, Failed(f"the decoder crashed on it ({ending})"))
                 )
             return
+        if message == GPU_GONE:
+            self._restart(worker.pipeline, "crashed")
+            return
         assert task
+        result, seconds, notices = message
         worker.task = None
         self.notices += notices
         self._outcomes.append(Outcome(task, result, seconds))

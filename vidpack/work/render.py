@@ -1,7 +1,8 @@
 """From a video's pictures to its rows: the part that every way of running shares."""
 
+import contextlib
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Generator, Sequence
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -50,7 +51,7 @@ def render_rows(
     tools: Tools,
     segments: Sequence[Segment],
     columns: Columns,
-    pictures: Iterable[Numbered],
+    pictures: Generator[Numbered, None, None],
     sink: Sink,
 ) -> None:
     """Transforms each frame once for each way it is framed, and fills in `columns["affine"]`."""
@@ -61,22 +62,24 @@ def render_rows(
         Framing(crop, segments[segment].box, segments[segment].points)
         for segment, _, crop in columns["view"].tolist()
     ]
-    for batch in pictures:
-        with tools.monitor.during(Stage.TRANSFORM):
-            jobs, destinations = [], []
-            for number, picture in batch:
-                first, stop = in_order.searchsorted((number, number + 1))
-                uses: dict[Framing, Places] = defaultdict(list)
-                for use in order[first:stop].tolist():
-                    row, step = divmod(use, tools.recipe.seq)
-                    uses[framings[row]].append((row, step))
-                for framing, places in uses.items():
-                    view = make_view(tools.recipe, picture.format, framing)
-                    jobs.append((picture, view))
-                    destinations.append(places)
-                    for place in places:
-                        affine[place] = view.matrix
-            for frame, places in zip(tools.renderer.render(jobs), destinations, strict=True):
-                tools.monitor.enter(Stage.WRITE)
-                sink.put(frame, places)
-                tools.monitor.enter(Stage.TRANSFORM)
+    # After an error the decoder must be let go now, not when the next video has taken it.
+    with contextlib.closing(pictures):
+        for batch in pictures:
+            with tools.monitor.during(Stage.TRANSFORM):
+                jobs, destinations = [], []
+                for number, picture in batch:
+                    first, stop = in_order.searchsorted((number, number + 1))
+                    uses: dict[Framing, Places] = defaultdict(list)
+                    for use in order[first:stop].tolist():
+                        row, step = divmod(use, tools.recipe.seq)
+                        uses[framings[row]].append((row, step))
+                    for framing, places in uses.items():
+                        view = make_view(tools.recipe, picture.format, framing)
+                        jobs.append((picture, view))
+                        destinations.append(places)
+                        for place in places:
+                            affine[place] = view.matrix
+                for frame, places in zip(tools.renderer.render(jobs), destinations, strict=True):
+                    tools.monitor.enter(Stage.WRITE)
+                    sink.put(frame, places)
+                    tools.monitor.enter(Stage.TRANSFORM)

@@ -17,6 +17,9 @@ if TYPE_CHECKING:
 
 Depth = Literal["header", "packets", "frames"]
 
+GPU_GONE = "the GPU's process has ended"
+"""What a worker sends in place of a result, so that the video is not blamed."""
+
 
 class Settings(NamedTuple):
     recipe: Recipe

@@ -5,12 +5,12 @@ import os
 from vidpack.decode.video import Decoding
 from vidpack.transform.batched import BatchRenderer
 from vidpack.transform.cpu import CpuRenderer
-from vidpack.work.channel import Channel
+from vidpack.work.channel import Channel, PeerGone
 from vidpack.work.convert import do_task
 from vidpack.work.gpu_client import GpuClient
 from vidpack.work.monitor import Monitor, Pulse
 from vidpack.work.render import Tools
-from vidpack.work.tasks import Failed, Notice, Settings
+from vidpack.work.tasks import GPU_GONE, Failed, Notice, Settings
 
 
 def work(
@@ -33,6 +33,9 @@ def work(
         monitor.take_seconds()
         try:
             result = do_task(task, settings, tools)
+        except PeerGone:
+            pool.send(GPU_GONE)
+            return
         except (ArithmeticError, AssertionError, LookupError, TypeError, ValueError) as error:
             result = Failed(f"vidpack could not make sense of it ({error!r})")
         notices = list(gpu.notices) if gpu else []
