@@ -1,6 +1,7 @@
 """One run of `vidpack convert`, from its options to its report."""
 
 import contextlib
+import gc
 import os
 import time
 from collections.abc import Iterator, Mapping, Sequence
@@ -45,13 +46,13 @@ def convert(
             report = _Run(Path(source), folder, layers, options, stored, listener).rehearse()
         else:
             with Writer(folder) as writer:
-                stored = None
-                if writer.exists and not options.overwrite:
-                    writer.open()
-                    stored = writer.store, writer.ledger
-                report = _Run(Path(source), folder, layers, options, stored, listener).perform(
-                    writer
-                )
+                with _collector_paused():
+                    stored = None
+                    if writer.exists and not options.overwrite:
+                        writer.open()
+                        stored = writer.store, writer.ledger
+                    run = _Run(Path(source), folder, layers, options, stored, listener)
+                report = run.perform(writer)
     report.bytes = report.clips * clip_bytes(report.recipe)
     report.seconds = round(time.monotonic() - started, 3)
     report.limited_by = limiting_stage(report.stage_seconds, report.seconds)
@@ -67,6 +68,22 @@ def disk_errors(folder: Path) -> Iterator[None]:
             f"{folder} can't be written: {error.strerror or error}; "
             "what was committed is whole, and the same command carries on from there"
         ) from error
+
+
+@contextlib.contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Planning makes several objects a video and no garbage, so collecting only slows it."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if not gc.get_freeze_count():
+            # Ages them all at once, or the next collection would still visit each.
+            gc.freeze()
+            gc.unfreeze()
+        if was_enabled:
+            gc.enable()
 
 
 def _open_for_reading(folder: Path, options: RunOptions) -> tuple[Store, Ledger] | None:

@@ -15,7 +15,7 @@ from vidpack.job.options import RunOptions
 from vidpack.recipe.describe import counted
 from vidpack.recipe.segment import Segment
 from vidpack.sources.discover import UNREACHABLE, Stamp, fingerprint
-from vidpack.store.ledger import FAILED, Entry, Origin
+from vidpack.store.ledger import FAILED, OK, Entry, Origin
 
 CLIPS_KEPT = "; the clips of its earlier version stay until --prune"
 _HASHING_THREADS = 8
@@ -77,9 +77,21 @@ def make_plan(
     by_path = {entry.path: entry for entry in entries}
     videos, segments = inputs.listing.videos, inputs.labelling.segments
     touched: list[Item] = []
+    # Videos that are labelled by one folder share their segments.
+    last, described = None, None
     for path in inputs.paths:
-        item = Item(path, videos[path], segments[path], by_path.get(path))
-        before = item.before
+        before, stamp, own = by_path.get(path), videos[path], segments[path]
+        if own is not last:
+            last, described = own, (OK, labels_of(own), digest_of(own))
+        if (
+            before
+            and (before.size, before.mtime_ns) == stamp
+            and (before.status, before.labels, before.segments) == described
+            and before.id not in broken
+        ):
+            plan.unchanged += 1
+            continue
+        item = Item(path, stamp, own, before)
         is_due = before is None or before.id in broken or _is_outdated(item, before, options)
         if before and not is_due and item.stamp in ((before.size, before.mtime_ns), UNREACHABLE):
             _keep(plan, item, before, is_touched=False)
@@ -99,7 +111,8 @@ def make_plan(
             else:
                 plan.items.append(item)
     plan.items.sort(key=lambda item: (not item.replaces_rows, item.path))
-    _find_gone(plan, inputs, entries, options)
+    if plan.unchanged < len(entries) or options.prune:
+        _find_gone(plan, inputs, entries, options)
     return plan
 
 
@@ -172,14 +185,15 @@ def _drop_earlier_clips(plan: Plan, entries: Collection[Entry]) -> None:
 def _find_gone(plan: Plan, inputs: Inputs, entries: Collection[Entry], options: RunOptions) -> None:
     videos, listed = inputs.listing.videos, inputs.labelling.segments
     unreadable = tuple(inputs.listing.unreadable_folders)
+    dangling = {path for path, stamp in videos.items() if stamp == UNREACHABLE}
     gone = [
         entry
         for entry in entries
         if (entry.path not in listed and not entry.path.startswith(unreadable))
-        or (entry.rows and videos.get(entry.path) == UNREACHABLE)
+        or (entry.path in dangling and entry.rows)
     ]
     if options.prune:
-        if all(stamp == UNREACHABLE for stamp in videos.values()):
+        if len(dangling) == len(videos):
             raise UsageError(
                 "--prune is refused: INPUT holds only dangling links (is a disk away?)"
             )
@@ -190,7 +204,8 @@ def _find_gone(plan: Plan, inputs: Inputs, entries: Collection[Entry], options: 
         plan.gone = [entry for entry in gone if entry.rows]
     redone = {item.before.id for item in plan.items if item.before and item.stamp != UNREACHABLE}
     stranded = set(plan.broken) - redone - plan.removed.keys()
-    if lost := [entry.path for entry in entries if entry.id in stranded]:
+    if stranded:
+        lost = [entry.path for entry in entries if entry.id in stranded]
         raise UsageError(
             f"{counted(len(lost), 'video')} with damaged rows can't be redone, such as {lost[0]}: "
             "bring them back into this run, or add --prune to drop those that are gone"

@@ -66,19 +66,15 @@ def discover(source: Path, skipped: Path | None = None) -> Listing:
     while pending:
         prefix, inside = pending.pop()
         try:
-            with os.scandir(source / prefix) as listing:
-                entries = [entry for entry in listing if not entry.name.startswith(".")]
+            folders = _scan(source / prefix, prefix, videos)
         except OSError as error:
             if not prefix:
                 raise UsageError(f"{source} can't be read: {error.strerror}") from None
             unreadable.append(prefix)
             continue
-        for entry in entries:
-            if identity := _folder_identity(entry):
-                if identity not in inside:
-                    pending.append((f"{prefix}{entry.name}/", inside | {identity}))
-            elif "." in entry.name and entry.name.rpartition(".")[2].lower() in VIDEO_SUFFIXES:
-                videos[prefix + entry.name] = stamp_of(entry)
+        for name, identity in folders:
+            if identity not in inside:
+                pending.append((f"{prefix}{name}/", inside | {identity}))
     if not videos:
         raise UsageError(
             f"there are no videos in {source} or below it: looked for names that end in "
@@ -101,6 +97,25 @@ def select(paths: Sequence[str], include: Sequence[str], exclude: Sequence[str])
 def part_of(path: str, parts: int) -> int:
     digest = hashlib.sha256(path.encode(errors="surrogateescape")).digest()
     return int.from_bytes(digest[:8], "big") % parts
+
+
+def _scan(folder: Path, prefix: str, videos: dict[str, Stamp]) -> list[tuple[str, tuple[int, int]]]:
+    """Adds the folder's videos to `videos`, and returns its subfolders."""
+    folders = []
+    # Through a descriptor, the kernel looks up one name for each file instead of a whole path.
+    descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
+    try:
+        for entry in list(os.scandir(descriptor)):
+            name = entry.name
+            if name[0] == ".":
+                continue
+            if identity := _folder_identity(entry):
+                folders.append((name, identity))
+            elif "." in name and name.rpartition(".")[2].lower() in VIDEO_SUFFIXES:
+                videos[prefix + name] = stamp_of(entry)
+    finally:
+        os.close(descriptor)
+    return folders
 
 
 def _matcher(globs: Sequence[str]) -> Callable[[str], object]:

@@ -1,6 +1,7 @@
 """What the dataset remembers between runs: one line a video, and where they came from."""
 
 import json
+import operator
 import os
 from collections.abc import Iterable
 from pathlib import Path
@@ -12,6 +13,7 @@ from vidpack.store.files import json_bytes, read_json, replace_files
 
 OK, DAMAGED, SKIPPED, FAILED = "ok", "damaged", "skipped", "failed"
 _MOST_LINES_A_VIDEO = 2
+_LINES_A_PARSE = 256
 
 
 class Entry(NamedTuple):
@@ -55,7 +57,8 @@ class Ledger:
             *lines, torn = self._path.read_bytes().split(b"\n")
         except FileNotFoundError:
             lines, torn = [], b""
-        found = _parse(lines)
+        starts = range(0, len(lines), _LINES_A_PARSE)
+        found = [each for at in starts for each in _parse(lines[at : at + _LINES_A_PARSE])]
         self.has_unreadable_lines = len(found) < len(lines)
         # A line is written before the commit that it belongs to.
         committed = [entry for entry in found if entry.first_row + entry.rows <= rows]
@@ -74,7 +77,10 @@ class Ledger:
     def unowned_rows(self) -> list[range]:
         """Rows that no entry, or more than one, accounts for: the ledger is damaged."""
         gaps, reached = [], 0
-        for first, count in sorted((e.first_row, e.rows) for e in self.entries.values() if e.rows):
+        for entry in sorted(self.entries.values(), key=operator.attrgetter("first_row")):
+            first, count = entry.first_row, entry.rows
+            if not count:
+                continue
             if first != reached:
                 gaps.append(range(min(first, reached), max(first, reached)))
             reached = first + count
@@ -101,8 +107,9 @@ def _lines(entries: Iterable[Entry]) -> bytes:
 def _parse(lines: list[bytes]) -> list[Entry]:
     """Leaves out lines that can't be read. Their rows then have no owner, which is reported."""
     try:
-        return [Entry(**facts) for facts in json.loads(b"[" + b",".join(lines) + b"]")]
-    except (ValueError, TypeError):
+        documents = json.loads(b"[" + b",".join(lines) + b"]")
+        return list(map(Entry._make, map(operator.itemgetter(*Entry._fields), documents)))
+    except (KeyError, TypeError, ValueError):
         if len(lines) == 1:
             return []
         return _parse(lines[: len(lines) // 2]) + _parse(lines[len(lines) // 2 :])

@@ -3,6 +3,7 @@
 import bisect
 import contextlib
 import itertools
+import json
 import os
 import re
 from collections.abc import Sequence
@@ -26,7 +27,6 @@ from vidpack.store.base import (
 )
 from vidpack.store.files import (
     PRIVATE,
-    json_bytes,
     link_or_copy,
     read_into,
     read_json,
@@ -178,7 +178,10 @@ class NpyStore(Store):
     def _manifest(self, shards: list[int]) -> bytes:
         layout = {"multi_label": self.header.multi_label, "shard_rows": self.header.shard_rows}
         listed = [{"rows": rows} for rows in shards]
-        return json_bytes(self.header.attributes() | layout | {"shards": listed})
+        # Every commit writes this, and json is several times slower when it indents.
+        document = self.header.attributes() | layout | {"shards": listed}
+        lines = (f' "{key}": {json.dumps(value)}' for key, value in document.items())
+        return ("{\n" + ",\n".join(lines) + "\n}\n").encode()
 
     def _npy_header(self, name: str, rows: int) -> bytes:
         spec = self.arrays[name]
