@@ -98,6 +98,7 @@ def check_hardware(path, hardware, sets, is_refused=lambda codec, picture: False
         software.planner
         and codec in ("h264", "hevc", "vp9")
         and picture.layout.shifts(1) == (1, 1)
+        and picture.height % 2 == picture.width % 2 == 0
         and not is_refused(codec, picture)
     )
     decoding = Decoding(batch=5, hardware=hardware)
@@ -136,7 +137,13 @@ def test_software_takes_over_from_a_failure(made, stand_in, calls, memory):
 
 @pytest.mark.parametrize(
     ("name", "reason"),
-    [("av1.mp4", "av1"), ("mpeg2.ts", "mpeg2"), ("full_chroma.mp4", "4:2:0"), ("h264.avi", "AVI")],
+    [
+        ("av1.mp4", "av1"),
+        ("mpeg2.ts", "mpeg2"),
+        ("full_chroma.mp4", "4:2:0"),
+        ("h264.avi", "AVI"),
+        ("odd_size.webm", "odd sizes"),
+    ],
 )
 def test_what_is_kept_from_the_hardware(made, stand_in, name, reason):
     hardware = stand_in()
@@ -146,12 +153,12 @@ def test_what_is_kept_from_the_hardware(made, stand_in, name, reason):
 
 @pytest.mark.parametrize(
     "change",
-    [{"size": (160, 200)}, {"size": (147, 172)}, {"tags": {"colorspace": 1, "color_range": 2}}],
+    [{"size": (160, 200)}, {"size": (148, 171)}, {"tags": {"colorspace": 1, "color_range": 2}}],
     ids=str,
 )
 def test_vp9_that_changes_midway(tmp_path, stand_in, change):
-    first = videos.write(tmp_path / "0.ivf", 10, "libvpx-vp9", size=(147, 171))
-    settings = {"size": (147, 171), "ticks": range(10, 20)} | change
+    first = videos.write(tmp_path / "0.ivf", 10, "libvpx-vp9", size=(148, 172))
+    settings = {"size": (148, 172), "ticks": range(10, 20)} | change
     second = videos.write(tmp_path / "1.ivf", range(10, 20), "libvpx-vp9", **settings)
     path = tmp_path / "a.ivf"
     path.write_bytes(first.read_bytes() + second.read_bytes()[32:])

@@ -107,3 +107,8 @@ def test_a_broken_driver_is_a_warning_even_when_quiet(convert, tmp_path):
     run = convert(tmp_path, "--quiet", gpus=0)
     assert report_of(run)["device"] == "cpu"
     assert run.stderr == "warning: running on the CPU: the driver is broken\n"
+
+
+def test_small_videos_are_not_offered_to_nvdec(convert, undisturbed, tmp_path):
+    assert report_of(convert(tmp_path))["nvdec_refusals"] == {}
+    assert array_bytes(tmp_path) == undisturbed

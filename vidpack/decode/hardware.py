@@ -19,13 +19,16 @@ class HardwareError(Exception):
 
 
 class Setup(NamedTuple):
-    """Videos with equal setups can share a hardware decoder without restarting it."""
-
     codec: str
     height: int
     width: int
     bits: int
     parameters: bytes
+
+    @property
+    def surfaces(self) -> tuple[str, int, int, int]:
+        """Videos that agree on this can take turns on one hardware decoder."""
+        return self.codec, self.height, self.width, self.bits
 
 
 class HardwareFrame(NamedTuple):
@@ -54,6 +57,8 @@ def hardware_setup(codec: str, first: PictureFormat, syntax: Syntax) -> Setup:
     layout = first.layout
     if layout.model != "yuv" or layout.shifts(1) != (1, 1) or layout.bits not in (8, 10):
         raise HardwareError("only 8 and 10 bit 4:2:0 goes to NVDEC")
+    if first.height % 2 or first.width % 2:
+        raise HardwareError("NVDEC alters pictures of odd sizes")
     if not syntax.is_uniform:
         raise HardwareError("its size or colours change")
     return Setup(codec, first.height, first.width, layout.bits, syntax.setup)
@@ -79,8 +84,7 @@ class HardwareDecoder:
         return [self._decoded(frame) for frame in self._hardware.decode(raw, set(keep))]
 
     def _decoded(self, frame: HardwareFrame) -> Decoded:
-        sides = (frame.height, self._format.height), (frame.width, self._format.width)
-        if any(got not in (side, side + side % 2) for got, side in sides):
+        if (frame.height, frame.width) != (self._format.height, self._format.width):
             raise HardwareError("NVDEC gave a picture of another size")
         picture = Picture(self._format, device_planes=frame.planes) if frame.planes else None
         return Decoded(frame.pts, picture)

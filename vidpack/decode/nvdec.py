@@ -28,9 +28,11 @@ class DecoderPool:
         with self._lock:
             if self._refusals[setup] >= _REFUSALS_BELIEVED:
                 raise HardwareError("NVDEC does not take this kind of stream")
-            for place in reversed(range(len(self._idle))):
-                if self._idle[place][0] == setup:
-                    return self._idle.pop(place)[1]
+            fitting = [idle for idle in self._idle if idle[0].surfaces == setup.surfaces]
+            if fitting:
+                best = max(reversed(fitting), key=lambda idle: idle[0] == setup)
+                self._idle.remove(best)
+                return best[1]
             self._bytes_taken += _bytes_of(setup)
             evicted = []
             while self._idle and self._bytes_taken > self._memory_bytes:
@@ -71,6 +73,8 @@ class DecoderPool:
         if not decoder.is_hwaccel:
             raise NotImplementedError(f"this FFmpeg has no NVDEC for {codec}")
         decoder.thread_count = 1
+        # A later video may keep more reference pictures than the one that sizes the decoder.
+        decoder.options = {"extra_hw_frames": "8"}
         return decoder
 
 

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vidpack.decode.container import Container, explain_os_error
+from vidpack.decode.hardware import HARDWARE_CODECS
 from vidpack.decode.nal import Unplannable
 from vidpack.decode.plan import Planner
 from vidpack.decode.video import PlanReader, StartAgain, Video
@@ -31,6 +32,7 @@ from vidpack.work.tasks import (
     Fatal,
     Indivisible,
     Piece,
+    Probed,
     Result,
     Settings,
     Task,
@@ -39,6 +41,8 @@ from vidpack.work.tasks import (
 _PACKETS_A_PIECE = 400
 _FEWEST_PIECES = 3
 _MOST_OVERLAP = 1.5
+# Below this, feeding NVDEC takes as much of a core as decoding on it does.
+_FEWEST_NVDEC_PIXELS = 200_000
 
 
 class _Stager(StagedClips):
@@ -71,6 +75,14 @@ def video_errors(file: Path) -> Iterator[None]:
         raise VideoError(f"it can't be decoded ({error or 'out of memory'})") from None
 
 
+def suits_nvdec(task: Task) -> bool:
+    """By its header. A file that can't be opened suits, so that its failure is found at once."""
+    with contextlib.suppress(VideoError), video_errors(task.file), Container(task.file) as video:
+        pixels = video.decoder.height * video.decoder.width
+        return video.codec in HARDWARE_CODECS and pixels >= _FEWEST_NVDEC_PIXELS
+    return True
+
+
 def do_task(task: Task, settings: Settings, tools: Tools) -> Result:
     if task.hardware_fault:
         tools = tools._replace(decoding=tools.decoding._replace(hardware=None))
@@ -79,12 +91,13 @@ def do_task(task: Task, settings: Settings, tools: Tools) -> Result:
     try:
         with video_errors(task.file), Container(task.file) as container:
             if stager is None:
-                return probe_video(task, container, tools)
-            convert = _convert_piece if task.piece else _convert_video
-            result = convert(task, container, tools, stager)
-        if isinstance(result, Converted) and result.damage and settings.strict:
+                result = probe_video(task, container, tools)
+            else:
+                convert = _convert_piece if task.piece else _convert_video
+                result = convert(task, container, tools, stager)
+        if isinstance(result, Converted | Probed) and result.damage and settings.strict:
             raise VideoError(f"it is damaged ({result.damage}), and --strict is on")
-        if settings.syncs_clips:
+        if stager and settings.syncs_clips:
             with tools.monitor.during(Stage.WRITE), stager.writing():
                 stager.sync()
     except VideoError as error:

@@ -15,6 +15,8 @@ _BLOCKING_SYNC = 4
 _NVDEC_CODECS = {"h264": 4, "hevc": 8, "vp9": 10}
 _MOST_DECODER_BYTES = 4 * 2**30
 _GPU_BYTES_A_STREAM = 256 * 2**20
+# Feeding NVDEC is serialized within a process, well below what a large card can decode.
+_STREAMS_A_PROCESS = 5
 _HOST_BYTES_A_WORKER = 400 * 2**20
 _CGROUPS = Path("/sys/fs/cgroup")
 
@@ -37,6 +39,14 @@ class Gpu(NamedTuple):
     def nvdec_streams(self) -> int:
         """Two for each engine keep it busy while one of them waits."""
         return min(2 * self.nvdec_engines, self.decoder_bytes // _GPU_BYTES_A_STREAM)
+
+    @property
+    def nvdec_processes(self) -> int:
+        return max(math.ceil(self.nvdec_streams / _STREAMS_A_PROCESS), 1)
+
+    @property
+    def streams_a_process(self) -> int:
+        return math.ceil(self.nvdec_streams / self.nvdec_processes)
 
 
 def listed_gpus(device: str) -> list[int] | None:

@@ -1,4 +1,4 @@
-"""The process that holds one GPU. Each worker gets a thread here, with a stream of its own.
+"""A process that holds a GPU. Each worker gets a thread here, with a stream of its own.
 
 It only copies, launches and feeds NVDEC. Everything else stays in the workers, which keeps
 Python's lock free and lets the pool replace this process if the driver hangs.
@@ -33,7 +33,7 @@ def serve(pool: Channel) -> None:
         return
     gc.freeze()
     pool.send(gpu)
-    decoders = DecoderPool(device, gpu.decoder_bytes)
+    decoders = DecoderPool(device, gpu.decoder_bytes // gpu.nvdec_processes)
     while True:
         pool.receive()
         arguments = Channel(pool.descriptors[0]), device, decoders

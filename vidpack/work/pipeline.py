@@ -75,10 +75,10 @@ class Worker:
 
 
 class Pipeline:
-    """Workers, and for a GPU the process that holds it."""
+    """Workers, and for a GPU a process that holds it. A helper only adds NVDEC streams."""
 
-    def __init__(self, device: int | None, settings: Settings) -> None:
-        self.device = device
+    def __init__(self, device: int | None, settings: Settings, *, is_helper: bool = False) -> None:
+        self.device, self.is_helper, self.has_helpers = device, is_helper, False
         self.workers: list[Worker] = []
         self.gpu: Gpu | None = None
         self.channel: Channel | None = None

@@ -2,7 +2,6 @@
 
 import select
 import time
-from collections import deque
 from dataclasses import replace
 
 from vidpack.errors import DeviceError, VidpackError
@@ -11,22 +10,32 @@ from vidpack.work.channel import PeerGone
 from vidpack.work.devices import Gpu
 from vidpack.work.monitor import Stage
 from vidpack.work.pipeline import Forker, Pipeline, Worker
-from vidpack.work.tasks import GPU_GONE, Converted, Failed, Notice, Outcome, Settings, Task
+from vidpack.work.routing import TaskQueue
+from vidpack.work.tasks import (
+    DECLINED,
+    GPU_GONE,
+    Converted,
+    Failed,
+    Notice,
+    Outcome,
+    Settings,
+    Task,
+)
 
 _QUEUED_FOR_A_WORKER = 4
 _MOST_CRASHES = 2
 _MOST_RESTARTS_IN_A_ROW = 3
 _GPU_PATIENCE_SECONDS = 300
 _LONGEST_TICK_SECONDS = 1.0
+_LARGE_FILE_BYTES = 64 * 2**20
 
 
 class LocalPool:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self._cores = settings.workers or devices.default_workers()
-        self._queue: deque[Task] = deque()
+        self._queue = TaskQueue()
         self._outcomes: list[Outcome] = []
-        self._task_seconds: dict[bool, float] = {}
         self._restarts_in_a_row = 0
         self._watched = time.monotonic()
         self._wants_every_gpu = devices.listed_gpus(settings.device) is None
@@ -44,16 +53,16 @@ class LocalPool:
 
     @property
     def device(self) -> str:
-        numbers = [str(each.device) for each in self._pipelines if each.device is not None]
+        numbers = [str(each.device) for each in self._leads() if each.device is not None]
         return f"cuda:{','.join(numbers)}" if numbers else "cpu"
 
     @property
     def device_names(self) -> list[str]:
-        return [pipeline.gpu.name for pipeline in self._pipelines if pipeline.gpu]
+        return [pipeline.gpu.name for pipeline in self._leads() if pipeline.gpu]
 
     @property
     def slots(self) -> int:
-        return sum(self._quota(each, kind) for each in self._pipelines for kind in (True, False))
+        return self._capacity(True) + self._capacity(False)
 
     @property
     def room(self) -> int:
@@ -61,16 +70,17 @@ class LocalPool:
 
     @property
     def is_ready(self) -> bool:
-        return all(pipeline.is_ready for pipeline in self._pipelines)
+        return all(pipeline.is_ready for pipeline in self._leads())
 
     def submit(self, task: Task) -> None:
-        self._queue.append(task)
+        self._queue.add(task)
 
     def poll(self, seconds: float) -> list[Outcome]:
         try:
             self._dispatch()
             self._listen(seconds)
             self._watch()
+            self._add_helpers()
             self._dispatch()
         except PeerGone:
             raise VidpackError("the process that starts workers has died: run again") from None
@@ -90,28 +100,42 @@ class LocalPool:
     def _workers(self) -> list[Worker]:
         return [worker for pipeline in self._pipelines for worker in pipeline.workers]
 
+    def _leads(self) -> list[Pipeline]:
+        return [pipeline for pipeline in self._pipelines if not pipeline.is_helper]
+
+    def _capacity(self, uses_nvdec: bool) -> int:
+        return sum(self._quota(pipeline, uses_nvdec) for pipeline in self._pipelines)
+
     def _quota(self, pipeline: Pipeline, uses_nvdec: bool) -> int:
-        share = len(range(self._pipelines.index(pipeline), self._cores, len(self._pipelines))) or 1
-        if not uses_nvdec:
-            return 0 if self._settings.decoder == "nvdec" else share
-        if pipeline.gpu is None or self._settings.decoder == "software":
+        if uses_nvdec:
+            is_used = pipeline.gpu and self._settings.decoder != "software"
+            return pipeline.gpu.streams_a_process if pipeline.gpu and is_used else 0
+        if pipeline.is_helper or self._settings.decoder == "nvdec":
             return 0
-        return min(pipeline.gpu.nvdec_streams, 2 * share)
+        leads = self._leads()
+        return len(range(leads.index(pipeline), self._cores, len(leads))) or 1
+
+    def _add_helpers(self) -> None:
+        """Starts a card's further processes, once there is work that they would speed up."""
+        for lead in self._leads():
+            if not lead.gpu or lead.has_helpers or not self._quota(lead, True):
+                continue
+            busy = [(each.task, each.pulse.stage) for each in lead.workers if each.task]
+            is_large = any(task.stamp.size > _LARGE_FILE_BYTES for task, _ in busy)
+            if is_large or (self._queue and any(stage == Stage.NVDEC for _, stage in busy)):
+                lead.has_helpers = True
+                count = min(lead.gpu.nvdec_processes, self._cores // len(self._leads())) - 1
+                self._pipelines += [
+                    Pipeline(lead.device, self._settings, is_helper=True) for _ in range(count)
+                ]
 
     def _dispatch(self) -> None:
+        streams, cores = self._capacity(True), self._capacity(False)
         for uses_nvdec in (True, False):
-            while self._queue and (uses_nvdec or self._is_worth_a_slow_worker()):
+            while self._queue.has_task_for(uses_nvdec, streams, cores):
                 if not (worker := self._free_worker(uses_nvdec)):
                     break
-                worker.give(self._queue.popleft())
-
-    def _is_worth_a_slow_worker(self) -> bool:
-        """Not at the queue's end, where NVDEC would finish everything and then wait for it."""
-        if len(self._task_seconds) < 2:
-            return True
-        streams = sum(self._quota(pipeline, True) for pipeline in self._pipelines)
-        rounds = self._task_seconds[False] / self._task_seconds[True]
-        return len(self._queue) > min(streams * (rounds - 1.5), 2 * self.slots)
+                worker.give(self._queue.take(uses_nvdec))
 
     def _free_worker(self, uses_nvdec: bool) -> Worker | None:
         for pipeline in sorted(self._pipelines, key=lambda each: len(each.workers)):
@@ -149,6 +173,8 @@ class LocalPool:
             self._give_up(pipeline, greeting)
             return
         pipeline.gpu, self._has_used_gpu = greeting, True
+        if pipeline.is_helper:
+            return
         if not greeting.nvdec_streams and self._settings.decoder != "software":
             cause = "too little free memory for" if greeting.nvdec_engines else "no"
             lack = f"GPU {greeting.number} has {cause} NVDEC"
@@ -169,9 +195,7 @@ class LocalPool:
             if task and task.crashes + 1 < _MOST_CRASHES:
                 fault = f"its worker crashed ({ending})" if worker.uses_nvdec else None
                 fault = fault or task.hardware_fault
-                self._queue.appendleft(
-                    replace(task, crashes=task.crashes + 1, hardware_fault=fault)
-                )
+                self._queue.put_back(replace(task, crashes=task.crashes + 1, hardware_fault=fault))
             elif task:
                 self._outcomes.append(
                     Outcome(task, Failed(f"the decoder crashed on it ({ending})"))
@@ -181,15 +205,17 @@ class LocalPool:
             self._restart(worker.pipeline, "crashed")
             return
         assert task
-        result, seconds, notices = message
         worker.task = None
+        if message == DECLINED:
+            self._queue.put_back(task, for_software=True)
+            return
+        result, seconds, notices = message
         self.notices += notices
         self._outcomes.append(Outcome(task, result, seconds))
         if isinstance(result, Converted):
             self._restarts_in_a_row = 0
             spent = time.monotonic() - worker.started - seconds.get("gpu_start", 0)
-            usual = self._task_seconds.get(worker.uses_nvdec, spent)
-            self._task_seconds[worker.uses_nvdec] = 0.9 * usual + 0.1 * spent
+            self._queue.note_time(worker.uses_nvdec, spent)
 
     def _watch(self) -> None:
         # Time in which this process was suspended says nothing about the workers.
@@ -212,19 +238,23 @@ class LocalPool:
                 self._restart(pipeline, "hung")
 
     def _restart(self, pipeline: Pipeline, fault: str) -> None:
-        self._restarts_in_a_row += 1
+        self._restarts_in_a_row += not pipeline.is_helper or not pipeline.is_ready
         if self._restarts_in_a_row > _MOST_RESTARTS_IN_A_ROW:
             self._give_up(pipeline, f"its process {fault} {self._restarts_in_a_row} times in a row")
             return
         self.notices.append(Notice(f"GPU {pipeline.device} {fault}, and was started again", True))
         place = self._pipelines.index(pipeline)
         self._dismantle(pipeline, f"NVDEC {fault}")
-        self._pipelines.insert(place, Pipeline(pipeline.device, self._settings))
+        fresh = Pipeline(pipeline.device, self._settings, is_helper=pipeline.is_helper)
+        fresh.has_helpers = pipeline.has_helpers
+        self._pipelines.insert(place, fresh)
 
     def _give_up(self, pipeline: Pipeline, cause: str) -> None:
         self._dismantle(pipeline, None)
         message = f"GPU {pipeline.device} can't be used: {cause}"
-        if self._pipelines and devices.listed_gpus(self._settings.device) is None:
+        if pipeline.is_helper:
+            self.notices.append(Notice(f"GPU {pipeline.device} decodes fewer streams: {cause}"))
+        elif self._leads() and devices.listed_gpus(self._settings.device) is None:
             self.notices.append(Notice(message, is_warning=True))
         elif self._has_used_gpu:
             # The CPU rounds differently, so it never finishes what a GPU began.
@@ -239,7 +269,7 @@ class LocalPool:
             worker.end()
             if task := worker.task:
                 fault = hardware_fault if worker.uses_nvdec else None
-                self._queue.appendleft(replace(task, hardware_fault=fault or task.hardware_fault))
+                self._queue.put_back(replace(task, hardware_fault=fault or task.hardware_fault))
         pipeline.wait_for_server()
 
     def _do_without_gpu(self, cause: str, *, is_expected: bool) -> None:

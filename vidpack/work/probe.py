@@ -5,6 +5,7 @@ import numpy as np
 from vidpack.decode.container import Container
 from vidpack.decode.video import Video
 from vidpack.recipe.colour import HLG, PQ
+from vidpack.recipe.describe import counted
 from vidpack.recipe.sampling import sample_video
 from vidpack.recipe.timeline import Timeline
 from vidpack.work.render import Tools, sample_columns
@@ -18,9 +19,7 @@ def probe_video(task: Task, container: Container, tools: Tools) -> Probed:
     if task.probe == "header" and 0 < seconds < _LONGEST_BELIEVED_SECONDS:
         count = max(round(seconds * container.rate), 1)
         timeline = Timeline.regular(count, container.rate, container.time_base)
-        return Probed(
-            len(sample_video(tools.recipe, timeline, task.path, task.segments).frames), []
-        )
+        return Probed(len(sample_video(tools.recipe, timeline, task.path, task.segments).frames))
 
     video = Video(container, tools.decoding)
     if task.probe == "frames":
@@ -28,18 +27,22 @@ def probe_video(task: Task, container: Container, tools: Tools) -> Probed:
     sample = sample_video(tools.recipe, video.timeline, task.path, task.segments)
     sample_columns(sample, video.timeline, task.segments)
     if task.probe != "frames":
-        return Probed(len(sample.frames), [])
+        return Probed(len(sample.frames), damage=video.damage)
 
     promised, count = container.stream.frames, len(video.timeline)
     steps = np.diff(video.timeline.ticks)
     with Container(task.file, probe=True) as probed:
         transfer = probed.decoder.color_trc
+    short = "a segment is shorter than a clip"
+    if not any(segment.start or segment.end is not None for segment in task.segments):
+        short = f"shorter than a clip ({counted(count, 'frame')})"
     oddities = {
         f"the header says {promised} frames and there are {count}": promised not in (0, count),
         "variable frame rate": len(steps) > 1 and np.ptp(steps) > np.median(steps) / 4,
         f"HDR ({'PQ' if transfer == PQ else 'HLG'})": transfer in (PQ, HLG),
-        f"shorter than a clip ({count} frames)": sample.short_segments > 0,
+        short: sample.short_segments > 0,
         "a segment holds no frame": sample.empty_segments > 0,
         f"damaged: {video.damage}": video.damage is not None,
     }
-    return Probed(len(sample.frames), [oddity for oddity, is_so in oddities.items() if is_so])
+    found = tuple(oddity for oddity, is_so in oddities.items() if is_so)
+    return Probed(len(sample.frames), found, video.damage, sample.short_segments)

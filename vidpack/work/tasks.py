@@ -19,6 +19,8 @@ Depth = Literal["header", "packets", "frames"]
 
 GPU_GONE = "the GPU's process has ended"
 """What a worker sends in place of a result, so that the video is not blamed."""
+DECLINED = "the video is better decoded in software"
+"""What an NVDEC worker sends in place of a result, to pass the task to a core."""
 
 
 class Settings(NamedTuple):
@@ -79,7 +81,9 @@ class Divided(NamedTuple):
 
 class Probed(NamedTuple):
     rows: int
-    oddities: list[str]
+    oddities: tuple[str, ...] = ()
+    damage: str | None = None
+    short_segments: int = 0
 
 
 class Failed(NamedTuple):
