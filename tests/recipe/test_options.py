@@ -111,6 +111,7 @@ def test_a_misspelt_option_gets_a_suggestion():
         ({"mean": 0.5, "std": 0.5}, {"norm": "half"}),
         ({"mean": 127.5, "scale": "1/128"}, {"norm": None, "std": None, "scale": [1 / 128] * 3}),
         ({"scale": 2}, {"mean": [0, 0, 0], "std": None}),
+        ({"scale": 256, "dtype": np.float16}, {"dtype": "float16"}),
         ({"norm": "half", "std": 0.25}, {"norm": None, "mean": [0.5] * 3}),
     ],
 )
@@ -132,6 +133,9 @@ def test_what_an_option_implies(options, implied):
         ({"mean": 0.5}, "--mean needs --std"),
         ({"std": 0.5}, "--std needs --mean"),
         ({"mean": 0.5, "std": 0.5, "scale": 2}, "give one of them"),
+        ({"norm": "imagenet", "scale": 2}, "--scale can't use the mean of --norm imagenet"),
+        ({"scale": 257, "dtype": "float16"}, "would not fit in the --dtype"),
+        ({"mean": 0, "std": 1e-320, "dtype": "uint8"}, "would not fit in the --dtype"),
         ({"mean": 123.7, "std": 58.4}, "0..1 units"),
         ({"channels": "gray", "mean": "0.1,0.2,0.3", "std": 1}, "one channel"),
         ({"seq": 1000, "size": 4096}, "the limit is 4 GiB"),

@@ -99,7 +99,8 @@ def whole(least: int, metavar: str = "N") -> Kind:
 
 def choice(*names: str, aliases: Mapping[str, str] | None = None) -> Kind:
     def convert(value: Any) -> str:
-        name = str(value).lower()
+        # A type stands for its name, as in dtype=numpy.float16.
+        name = str(value.__name__ if isinstance(value, type) else value).lower()
         name = (aliases or {}).get(name, name)
         require(name in names)
         return name

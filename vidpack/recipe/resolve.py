@@ -4,7 +4,10 @@ import dataclasses
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
+
 from vidpack.errors import DatasetError, UsageError
+from vidpack.recipe.colour import normalization
 from vidpack.recipe.describe import spell
 from vidpack.recipe.norms import NORMS, Statistics, name_of
 from vidpack.recipe.options import flag, parse_options
@@ -131,6 +134,10 @@ def _statistics(values: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]
     if divisor is None:
         raise UsageError("--mean needs --std (0..1 units) or --scale (0..255 units) beside it")
     inherited = base["mean"] if base.get(divisor) else None
+    if "norm" in given and "mean" not in given and not inherited and any(base["mean"]):
+        raise UsageError(
+            f"--scale can't use the mean of --norm {given['norm']}: give --mean in 0..255 units"
+        )
     mean = given.get("mean") or inherited or ((0.0, 0.0, 0.0) if divisor == "scale" else None)
     if mean is None:
         raise UsageError("--std needs --mean beside it")
@@ -147,6 +154,14 @@ def _with_implied(values: dict[str, Any]) -> dict[str, Any]:
     if values.get("hop") == values.get("seq", Recipe.seq) * values.get("stride", Recipe.stride):
         del values["hop"]
     return values
+
+
+def _overflows(recipe: Recipe) -> bool:
+    # uint8 is normalized to float32 on reading.
+    largest = np.finfo(np.float16 if recipe.dtype == "float16" else np.float32).max
+    with np.errstate(all="ignore"):
+        gain, bias = normalization(recipe)
+        return not np.abs([bias, 255 * gain + bias]).max() <= float(largest)
 
 
 def _check(recipe: Recipe) -> None:
@@ -196,6 +211,11 @@ def _faults(recipe: Recipe) -> list[tuple[bool, str]]:
             and recipe.norm is None
             and any(len(set(each)) > 1 for each in statistics),
             "--channels gray has one channel: give --mean and --std one value each",
+        ),
+        (
+            _overflows(recipe),
+            "the normalized values would not fit in the --dtype: "
+            "lower --scale or --mean, or raise --std",
         ),
         (
             clip_bytes(recipe) > MAX_CLIP_BYTES,
