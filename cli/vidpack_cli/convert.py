@@ -3,7 +3,6 @@
 import contextlib
 import inspect
 from dataclasses import fields
-from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -29,8 +28,7 @@ vidpack convert /data/incoming -o /data/clips.zarr --min-age 10m --quiet
 
 def convert(
     source: Annotated[
-        Path,
-        typer.Argument(metavar="INPUT", help="A folder of videos, or one video.", readable=False),
+        str, typer.Argument(metavar="INPUT", help="A folder of videos, or one video.")
     ],
     output: Annotated[
         str | None,

@@ -44,13 +44,19 @@ def _lines(report: Report) -> Iterator[tuple[str, str]]:
 
 
 def _videos(report: Report) -> str:
+    converted = "to convert" if report.dry_run else "converted"
+    lengthened = "short and looped" if report.recipe.short == "loop" else "short and padded"
+    among_them = _counts(
+        {
+            "damaged": report.videos_damaged,
+            lengthened: report.videos_padded,
+            "repaired": report.videos_repaired,
+        }
+    )
     return _counts(
         {
-            "to convert" if report.dry_run else "converted": report.videos_converted,
-            "damaged": report.videos_damaged,
-            "short and padded": report.videos_padded,
+            converted + (among_them and f" ({among_them})"): report.videos_converted,
             "short and skipped": report.videos_skipped,
-            "repaired": report.videos_repaired,
             "relabelled": report.videos_relabelled,
             "unchanged": report.videos_unchanged,
             "failed": report.videos_failed,
@@ -65,7 +71,7 @@ def _videos(report: Report) -> str:
 def _labels(report: Report) -> str:
     if not report.classes and report.labels_format == "folders":
         return "none (a video's class is the folder it lies in)"
-    origin = "folders" if report.labels_format == "folders" else f"a {report.labels_format} file"
+    origin = "folders" if report.labels_format == "folders" else f"the {report.labels_format} file"
     unmatched = _counts(
         {
             "listed but missing": len(report.listed_but_missing),

@@ -35,7 +35,7 @@ def test_the_summary_says_what_was_made_and_where(folder, capsys):
     assert result.code == 3
     assert result.lines[:3] == [
         "clips 4 of 3 x 4 x 16 x 16 float32, 49.2 kB (4 added)",
-        "videos 2 converted, 1 short and padded, 1 failed",
+        "videos 2 converted (1 short and padded), 1 failed",
         "labels 1 class from folders",
     ]
     assert re.fullmatch(r"speed [\d.]+ s, [\d.]+ clips/s, limited by .+", result.lines[3])
@@ -131,6 +131,35 @@ def test_a_dry_run_writes_nothing_and_foretells_the_real_one(folder, capsys):
     assert (foretold["clips"], foretold["bytes_needed"]) == (real["clips"], real["bytes"])
 
 
+@pytest.mark.parametrize(
+    ("arguments", "counts"),
+    [
+        ([], {"converted": 3, "damaged": 1, "padded": 1, "skipped": 0, "failed": 0}),
+        (["--strict"], {"converted": 2, "damaged": 0, "padded": 1, "skipped": 0, "failed": 1}),
+        (["--short=skip"], {"converted": 2, "damaged": 1, "padded": 0, "skipped": 1, "failed": 0}),
+    ],
+)
+def test_a_dry_run_counts_videos_as_the_real_one_does(folder, capsys, arguments, counts):
+    videos.cut(videos.write(folder / "cut.mkv", 60), 0.6)
+    for way in (["--dry-run"], []):
+        report = run(capsys, "convert", "in", *SMALL, *arguments, *way, "--json").json()
+        assert {name: report[f"videos_{name}"] for name in counts} == counts
+
+
+def test_a_dry_run_tells_a_short_segment_from_a_short_video(folder):
+    Path("labels.csv").write_text("path,start,end\nwalk/long.mp4,0,0.08\n")
+    report = vidpack.convert("in", labels="labels.csv", seq=4, dry_run=True)
+    assert report.oddities == {"walk/long.mp4": ["a segment is shorter than a clip"]}
+
+
+def test_an_empty_input_is_not_taken_for_the_current_folder(folder, capsys):
+    result = run(capsys, "convert", "", *SMALL)
+    assert (result.code, os.listdir()) == (2, ["in"])
+    assert "INPUT is an empty name" in result.err
+    with pytest.raises(vidpack.UsageError, match="INPUT is an empty name"):
+        vidpack.clips("")
+
+
 def test_a_run_that_cannot_fit_stops_at_the_start(folder, capsys, monkeypatch):
     usage = shutil.disk_usage(folder)._replace(free=20_000)
     monkeypatch.setattr(shutil, "disk_usage", lambda _: usage)
@@ -143,9 +172,8 @@ def test_a_run_that_cannot_fit_stops_at_the_start(folder, capsys, monkeypatch):
 def test_unmatched_label_rows_are_counted_and_can_be_listed(folder, capsys):
     Path("labels.csv").write_text("path,label\nwalk/long.mp4,a\nlost.mp4,b\n")
     lines = run(capsys, "convert", "in", "--labels", "labels.csv", "--dry-run").lines
-    assert (
-        "labels 2 classes from a table file; 1 listed but missing, 1 present but unlisted" in lines
-    )
+    counts = "1 listed but missing, 1 present but unlisted"
+    assert f"labels 2 classes from the table file; {counts}" in lines
     assert lines[-2:] == ["lost.mp4 listed, but missing", "walk/short.mp4 present, but not listed"]
 
 

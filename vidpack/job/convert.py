@@ -12,7 +12,7 @@ from typing import Any
 from vidpack.errors import DatasetError, VidpackError
 from vidpack.job.commit import Committer
 from vidpack.job.destination import choose_header, output_folder
-from vidpack.job.inputs import gather_inputs
+from vidpack.job.inputs import gather_inputs, input_path
 from vidpack.job.options import RunOptions, split_options
 from vidpack.job.plan import make_plan, require_same_folder
 from vidpack.job.report import Listener, Report, limiting_stage
@@ -38,12 +38,13 @@ def convert(
     listener: Listener,
 ) -> Report:
     started = time.monotonic()
+    source = input_path(source)
     layers, options = split_options(given)
-    folder = output_folder(Path(source), output, options)
+    folder = output_folder(source, output, options)
     with disk_errors(folder):
         if options.dry_run:
             stored = _open_for_reading(folder, options)
-            report = _Run(Path(source), folder, layers, options, stored, listener).rehearse()
+            report = _Run(source, folder, layers, options, stored, listener).rehearse()
         else:
             with Writer(folder) as writer:
                 with _collector_paused():
@@ -51,7 +52,7 @@ def convert(
                     if writer.exists and not options.overwrite:
                         writer.open()
                         stored = writer.store, writer.ledger
-                    run = _Run(Path(source), folder, layers, options, stored, listener)
+                    run = _Run(source, folder, layers, options, stored, listener)
                 report = run.perform(writer)
     report.bytes = report.clips * clip_bytes(report.recipe)
     report.seconds = round(time.monotonic() - started, 3)

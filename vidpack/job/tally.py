@@ -34,31 +34,34 @@ def tally_result(report: Report, item: Item, result: Final, listener: Listener) 
         report.videos_waiting += 1
         listener.note(f"{item.path} changed while it was read, and is left for the next run")
     elif isinstance(result, Probed):
-        report.videos_converted += bool(result.rows)
-        report.videos_skipped += not result.rows
-        report.clips_added += result.rows
+        _count(report, result.rows, result)
         report.clips_removed += item.before.rows if item.before else 0
         if result.oddities:
-            report.oddities[item.path] = result.oddities
+            report.oddities[item.path] = list(result.oddities)
     else:
         _tally_converted(report, item.path, result, listener)
 
 
-def _tally_converted(report: Report, path: str, result: Converted, listener: Listener) -> None:
-    rows = len(result.rows.clips)
+def _count(report: Report, rows: int, result: Converted | Probed) -> None:
     report.clips_added += rows
     report.videos_converted += bool(rows)
+    report.videos_damaged += bool(result.damage)
+    if report.recipe.short == "skip":
+        report.videos_skipped += bool(result.short_segments)
+    else:
+        report.videos_padded += bool(result.short_segments)
+
+
+def _tally_converted(report: Report, path: str, result: Converted, listener: Listener) -> None:
+    rows = len(result.rows.clips)
+    _count(report, rows, result)
     report.videos_on_nvdec += result.on_hardware
     if result.refusal:
         report.nvdec_refusals[result.refusal] = report.nvdec_refusals.get(result.refusal, 0) + 1
     if result.short_segments and report.recipe.short == "skip":
-        report.videos_skipped += 1
         what = f"{counted(result.short_segments, 'segment')} of " if rows else ""
         listener.note(f"skipped {what}{path}: shorter than a clip")
-    elif result.short_segments:
-        report.videos_padded += 1
     if result.damage:
-        report.videos_damaged += 1
         report.oddities[path] = [f"damaged: {result.damage}"]
         listener.warn(f"{path} is damaged ({result.damage}); its clips use the frames that decode")
     if result.empty_segments:
