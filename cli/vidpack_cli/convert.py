@@ -12,6 +12,7 @@ from vidpack.recipe.describe import spell
 from vidpack.recipe.options import SWITCH, Option, flag
 from vidpack.recipe.recipe import RECIPE_OPTIONS, Recipe
 from vidpack_cli.convert_text import summary
+from vidpack_cli.flags import NO_VALUE, Json
 from vidpack_cli.printing import show, show_json
 from vidpack_cli.progress import Console
 
@@ -36,7 +37,7 @@ def convert(
             "-o", "--output", metavar="OUT", help="The dataset; INPUT's name with .zarr by default."
         ),
     ] = None,
-    json: Annotated[bool, typer.Option("--json", help="Print the result as one object.")] = False,
+    json: Json = False,
     **options: Any,
 ) -> None:
     """Make a dataset from videos, or bring one up to date.
@@ -61,7 +62,7 @@ def _parameter(name: str, option: Option, default: Any) -> inspect.Parameter:
     names = flag(name)
     if kind is bool and name in RECIPE_OPTIONS:
         names += f"/{flag(f'no_{name}')}"
-    metavar, help = option.kind.metavar or " ", option.help
+    metavar, help = option.kind.metavar or NO_VALUE, option.help
     if len(metavar) > _LONGEST_METAVAR and "|" in metavar:
         metavar, help = "NAME", f"{metavar.replace('|', ', ')}. {help}"
     has_default = default and name not in ("mean", "std")

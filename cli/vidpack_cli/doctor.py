@@ -1,17 +1,16 @@
 """`vidpack doctor`."""
 
-from typing import Annotated
-
 import typer
 
 from vidpack.recipe.describe import size_in_words
+from vidpack_cli.flags import Json
 from vidpack_cli.printing import show, show_json, table
 
 EXAMPLES = "vidpack doctor"
 
 
 def doctor(
-    json: Annotated[bool, typer.Option("--json", help="Print the result as one object.")] = False,
+    json: Json = False,
 ) -> None:
     """Show the GPUs and library versions, and convert a sample video as a self-test."""
     from vidpack.job.doctor import examine

@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from vidpack_cli.flags import Json, switch
 from vidpack_cli.printing import show, show_json, table
 
 EXAMPLES = """\
@@ -27,9 +28,9 @@ def export(
         ),
     ] = ":",
     raw: Annotated[
-        bool, typer.Option("--raw", help="Leave a uint8 dataset's values unnormalized.")
+        bool, switch("--raw", help="Leave a uint8 dataset's values unnormalized.")
     ] = False,
-    json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
+    json: Json = False,
 ) -> None:
     """Write clips as one linear, C-ordered input buffer."""
     from vidpack.recipe.describe import size_in_words

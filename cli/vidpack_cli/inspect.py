@@ -7,6 +7,7 @@ from typing import Annotated
 
 import typer
 
+from vidpack_cli.flags import Json, switch
 from vidpack_cli.printing import say, show, show_json
 
 EXAMPLES = """\
@@ -21,7 +22,7 @@ def inspect(
         Path, typer.Argument(metavar="PATH", help="A dataset's folder, or one .npy shard.")
     ],
     videos: Annotated[
-        bool, typer.Option("--videos", help="List each video with its status and reason.")
+        bool, switch("--videos", help="List each video with its status and reason.")
     ] = False,
     clip: Annotated[
         int | None,
@@ -30,10 +31,10 @@ def inspect(
         ),
     ] = None,
     stats: Annotated[
-        bool, typer.Option("--stats", help="Each channel's mean, std, range and non-finite count.")
+        bool, switch("--stats", help="Each channel's mean, std, range and non-finite count.")
     ] = False,
     verify: Annotated[
-        bool, typer.Option("--verify", help="Check every row; exit with 1 on a fault.")
+        bool, switch("--verify", help="Check every row; exit with 1 on a fault.")
     ] = False,
     preview: Annotated[
         Path | None,
@@ -41,7 +42,7 @@ def inspect(
             metavar="FILE", help="Draw the tensors as a contact sheet (.png) or animation (.gif)."
         ),
     ] = None,
-    json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
+    json: Json = False,
 ) -> None:
     """Summarize, check or look at a dataset, or one .npy shard."""
     from vidpack.store.inspection import inspect_path

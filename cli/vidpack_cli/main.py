@@ -9,6 +9,7 @@ import typer
 
 from vidpack import DatasetBusyError, UsageError, VidpackError, __version__
 from vidpack_cli import convert, doctor, export, inspect, merge, presets
+from vidpack_cli.flags import switch
 from vidpack_cli.printing import printable, say, show
 
 FAILED, BAD_USAGE, BUSY = 1, 2, 75
@@ -27,7 +28,7 @@ for module in (convert, inspect, export, merge, presets, doctor):
 @app.callback(invoke_without_command=True)
 def _root(
     context: typer.Context,
-    version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False,
+    version: Annotated[bool, switch("--version", help="Print the version.")] = False,
 ) -> None:
     """Turn a folder of videos into model-ready tensors."""
     if version:

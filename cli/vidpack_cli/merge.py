@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from vidpack.recipe.describe import counted
+from vidpack_cli.flags import Json, switch
 from vidpack_cli.printing import printable, show, show_json
 
 EXAMPLES = "vidpack merge parts/*.zarr -o train.zarr"
@@ -17,9 +18,9 @@ def merge(
     ],
     output: Annotated[Path, typer.Option("-o", "--output", metavar="OUT", help="The dataset.")],
     overwrite: Annotated[
-        bool, typer.Option("--overwrite", help="Replace OUT if it is a dataset already.")
+        bool, switch("--overwrite", help="Replace OUT if it is a dataset already.")
     ] = False,
-    json: Annotated[bool, typer.Option("--json", help="Print the result as one object.")] = False,
+    json: Json = False,
 ) -> None:
     """Join the outputs of convert --part into the dataset that one run would have made."""
     from vidpack.job.merge import merge_parts

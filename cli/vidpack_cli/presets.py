@@ -1,10 +1,8 @@
 """vidpack presets"""
 
 import textwrap
-from typing import Annotated
 
-import typer
-
+from vidpack_cli.flags import Json
 from vidpack_cli.printing import show, show_json
 
 EXAMPLES = """\
@@ -14,7 +12,7 @@ vidpack convert videos/ --preset r3d_18 --clips 1"""
 
 
 def presets(
-    json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
+    json: Json = False,
 ) -> None:
     """List each model preset, as the options it stands for."""
     from vidpack.recipe.describe import as_flags

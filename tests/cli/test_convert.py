@@ -195,6 +195,12 @@ def test_help_is_grouped_has_examples_and_loads_no_heavy_library():
     assert not imported & {"av", "zarr", "cupy", "torch", "ray", "PIL"}
 
 
+@pytest.mark.parametrize("name", ["convert", "inspect", "export", "merge", "presets", "doctor"])
+def test_help_does_not_show_a_switch_as_taking_a_value(capsys, name):
+    (line,) = [line for line in run(capsys, name, "--help").lines if "--json" in line]
+    assert "--json Print the result" in line
+
+
 def test_the_manual_covers_every_option():
     manual = (Path(__file__).parents[2] / "docs/options.md").read_text()
     flags = map(flag, RECIPE_OPTIONS | RUN_OPTIONS)
