@@ -63,11 +63,6 @@ def span(recipe: Recipe) -> int:
     return (recipe.seq - 1) * recipe.stride + 1
 
 
-def sample_positions(recipe: Recipe, count: int, path: str = "") -> Numbers:
-    """The (clips, seq) positions taken from `count` of them."""
-    return _sample(recipe, count, path)[0]
-
-
 def _sample(
     recipe: Recipe, count: int, path: str, pace: Fraction = Fraction(1)
 ) -> tuple[Numbers, bool]:
