@@ -98,8 +98,8 @@ def _draw_ball(frame: NDArray[np.uint8], x: float, y: float, radius: float, colo
 
 def _encode(path: Path, frames: Iterator[NDArray[np.uint8]]) -> None:
     with path.open("wb") as file, av.open(file, "w", format="mp4") as container:
-        # One thread, so that the bytes don't depend on the number of cores.
-        options = {"preset": "veryfast", "crf": "20", "threads": "1"}
+        # With more threads, or with mbtree, the bytes vary from run to run.
+        options = {"preset": "veryfast", "crf": "20", "threads": "1", "mbtree": "0"}
         stream = container.add_stream("libx264", rate=RATE, options=options)
         codec = stream.codec_context
         codec.height, codec.width, codec.pix_fmt = HEIGHT, WIDTH, "yuv420p"

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from tests.recipe.helpers import make
 from vidpack.errors import DatasetError, UsageError
 from vidpack.recipe.describe import describe
-from vidpack.recipe.presets import all_presets
+from vidpack.recipe.presets import all_presets, preset_options
 from vidpack.recipe.resolve import require_same, resolve_recipe, stored_recipe
 
 CHOICES = {
@@ -116,7 +116,7 @@ NO_CROP_RULES = {"resize": None, "crop_rounding": "floor"}
         ("vivit", {"norm": "half"}, {"mean": [0.5] * 3, "std": [0.5] * 3}),
         ("vivit", {"norm": "none"}, {"mean": [0] * 3, "std": None, "scale": [1] * 3}),
         ("tao", {"mean": [0.4] * 3}, {"norm": None}),
-        ("tao", {"scale": [2] * 3}, {"norm": None, "mean": [0] * 3, "std": None}),
+        ("tao", {"mean": [0] * 3, "scale": [2] * 3}, {"norm": None, "std": None}),
     ],
 )
 def test_an_override_changes_only_what_it_must(preset, options, also_changed):
@@ -165,3 +165,8 @@ def test_a_different_recipe_is_refused_with_both_values(stored, asked, differenc
     with pytest.raises(UsageError) as refusal:
         require_same(recipe, resolve_recipe(recipe, asked))
     assert f"({difference})" in str(refusal.value)
+
+
+def test_a_scale_never_drops_a_presets_mean_silently():
+    with pytest.raises(UsageError, match="can't use the mean of the preset"):
+        resolve_recipe(preset_options("tao"), {"scale": 2})

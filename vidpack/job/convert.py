@@ -67,7 +67,7 @@ def disk_errors(folder: Path) -> Iterator[None]:
     except OSError as error:
         raise VidpackError(
             f"{folder} can't be written: {error.strerror or error}; "
-            "what was committed is whole, and the same command carries on from there"
+            "mend that and run the same command again, which keeps whatever was committed"
         ) from error
 
 

@@ -134,10 +134,9 @@ def _statistics(values: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]
     if divisor is None:
         raise UsageError("--mean needs --std (0..1 units) or --scale (0..255 units) beside it")
     inherited = base["mean"] if base.get(divisor) else None
-    if "norm" in given and "mean" not in given and not inherited and any(base["mean"]):
-        raise UsageError(
-            f"--scale can't use the mean of --norm {given['norm']}: give --mean in 0..255 units"
-        )
+    if divisor == "scale" and "mean" not in given and not inherited and any(base.get("mean", ())):
+        owner = f"--norm {given['norm']}" if "norm" in given else "the preset or dataset"
+        raise UsageError(f"--scale can't use the mean of {owner}: give --mean in 0..255 units")
     mean = given.get("mean") or inherited or ((0.0, 0.0, 0.0) if divisor == "scale" else None)
     if mean is None:
         raise UsageError("--std needs --mean beside it")

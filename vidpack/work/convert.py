@@ -41,7 +41,7 @@ from vidpack.work.tasks import (
 _PACKETS_A_PIECE = 400
 _FEWEST_PIECES = 3
 _MOST_OVERLAP = 1.5
-# Below this, feeding NVDEC takes as much of a core as decoding on it does.
+# Feeding NVDEC costs a core the same for any frame size, so small frames gain least from it.
 _FEWEST_NVDEC_PIXELS = 200_000
 
 
