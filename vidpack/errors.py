@@ -1,5 +1,7 @@
 """Every error that vidpack raises on purpose. Each message names the cause and the mend."""
 
+VANISHED = "the file has vanished"
+
 
 class VidpackError(Exception):
     """The job could not be finished."""

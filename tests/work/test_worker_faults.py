@@ -20,6 +20,8 @@ def sabotaged(container, tick):
     if path.stem == "crash" or (path.stem == "crash-once" and not struck.exists()):
         struck.touch()
         os.kill(os.getpid(), signal.SIGSEGV)
+    if path.stem == "hungry":
+        raise MemoryError
     if path.stem == "hang":
         time.sleep(3600)
     for _ in range(50 if path.stem == "slow" else 0):
@@ -41,6 +43,7 @@ video.index_video = sabotaged
     [
         ("hang", "the decoder made no progress on it for 3 s (--timeout)", 2),
         ("crash", "the decoder crashed on it (SIGSEGV)", 2),
+        ("hungry", "it can't be decoded (out of memory)", 2),
         ("vanish", "the file has vanished", 2),
         ("crash-once", None, 3),
         ("slow", None, 3),

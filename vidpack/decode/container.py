@@ -15,7 +15,7 @@ from av.container import InputContainer
 from av.stream import Discard, Disposition
 from av.video.stream import VideoStream
 
-from vidpack.errors import VideoError
+from vidpack.errors import VANISHED, VideoError
 from vidpack.recipe.options import MAX_SIDE
 
 Packet = Any
@@ -173,7 +173,7 @@ def require_size(height: int, width: int) -> None:
 def explain_os_error(path: Path, error: OSError) -> VideoError:
     if not isinstance(error, FileNotFoundError):
         return VideoError(f"it can't be read ({error.strerror})")
-    return VideoError("it is a dangling link" if path.is_symlink() else "the file has vanished")
+    return VideoError("it is a dangling link" if path.is_symlink() else VANISHED)
 
 
 def _readable_size(path: Path) -> int:

@@ -4,7 +4,7 @@ import threading
 import time
 from collections.abc import Iterator
 
-from vidpack.errors import DatasetError
+from vidpack.errors import VANISHED, DatasetError
 from vidpack.job.plan import CLIPS_KEPT, Item, Plan, digest_of, labels_of
 from vidpack.sources.discover import UNREACHABLE
 from vidpack.store.base import Header
@@ -21,29 +21,28 @@ _WORK_FOR_A_REBUILD = 10
 
 def entry_for(item: Item, result: Converted | Failed, number: int) -> Entry:
     """Without its rows, which the writer fills in."""
+    reason: str | None
     if isinstance(result, Failed):
-        status, reason, frames = FAILED, result.reason, 0
+        status, reason = FAILED, result.reason
     elif not result.rows.clips:
-        status, reason, frames = SKIPPED, "it is shorter than a clip", result.frames
+        status, reason = SKIPPED, "it is shorter than a clip"
     else:
-        status, reason, frames = (
-            DAMAGED if result.damage else OK,
-            result.damage or "",
-            result.frames,
-        )
+        status, reason = DAMAGED if result.damage else OK, result.damage
     # With no stamp, whatever next appears under this name counts as changed.
-    size, mtime_ns = UNREACHABLE if reason == "the file has vanished" else item.stamp
-    facts = result.fingerprint, status, reason or None, frames
+    stamp = UNREACHABLE if reason == VANISHED else item.stamp
     return Entry(
-        number,
-        item.path,
-        size,
-        mtime_ns,
-        *facts,
-        0,
-        0,
-        labels_of(item.segments),
-        digest_of(item.segments),
+        id=number,
+        path=item.path,
+        size=stamp.size,
+        mtime_ns=stamp.mtime_ns,
+        fingerprint=result.fingerprint,
+        status=status,
+        reason=reason,
+        frames=0 if isinstance(result, Failed) else result.frames,
+        first_row=0,
+        rows=0,
+        labels=labels_of(item.segments),
+        segments=digest_of(item.segments),
     )
 
 

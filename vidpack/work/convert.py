@@ -41,7 +41,7 @@ from vidpack.work.tasks import (
 _PACKETS_A_PIECE = 400
 _FEWEST_PIECES = 3
 _MOST_OVERLAP = 1.5
-# Feeding NVDEC costs a core the same for any frame size, so small frames gain least from it.
+# Feeding NVDEC takes a core's time for each packet, so small frames gain least from it.
 _FEWEST_NVDEC_PIXELS = 200_000
 
 
@@ -72,7 +72,7 @@ def video_errors(file: Path) -> Iterator[None]:
     except OSError as error:
         raise explain_os_error(file, error) from None
     except (av.FFmpegError, MemoryError) as error:
-        raise VideoError(f"it can't be decoded ({error or 'out of memory'})") from None
+        raise VideoError(f"it can't be decoded ({str(error) or 'out of memory'})") from None
 
 
 def suits_nvdec(task: Task) -> bool:
