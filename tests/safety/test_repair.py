@@ -1,6 +1,7 @@
 """Rows 0-1 are a's, 2-3 b's and 4-6 c's. Shards hold three rows."""
 
 import os
+import shutil
 
 import pytest
 
@@ -25,6 +26,10 @@ def missing(name):
 
 def edited(name, old, new):
     return lambda out: (out / name).write_bytes((out / name).read_bytes().replace(old, new))
+
+
+def copied(name, to):
+    return lambda out: shutil.copyfile(out / name, out / to)
 
 
 def swapped(first, second):
@@ -66,6 +71,8 @@ DAMAGE = {
     "npy flipped label": (flipped("labels-00000.npy", 128), "a"),
     "npy flipped time": (flipped("times-00001.npy", 128), "b"),
     "npy missing affine": (missing("affine-00002.npy"), "c"),
+    "npy stray shard": (copied("clips-00000.npy", "clips-00007.npy"), ""),
+    "npy edited ledger": (edited("videos.jsonl", b"dog/c", b"dog/d"), "c"),
     "npy cut checksums": (cut("checksums.bin", 32), "c"),
     "npy missing ledger": (missing("videos.jsonl"), "abc"),
 }
@@ -94,6 +101,18 @@ def test_repair_leaves_a_whole_dataset_alone(project, decoded):
     reader = vidpack.open(project.out)
     assert project.convert(repair=True).videos_converted == 0
     assert reader[0][1] == 0
+
+
+def test_repair_brings_back_a_deleted_multi_hot(tmp_path, decoded):
+    project, labels = Project(tmp_path, "zarr").fill(), tmp_path / "labels.json"
+    labels.write_text('[{"path": "cat/a.mp4", "label": ["cat", "dog"]}]')
+    project.convert(labels=labels)
+    original = tree(project.out.parent)
+    shutil.rmtree(project.out / "multi_hot")
+    decoded.clear()
+    project.convert(repair=True)
+    assert decoded == []
+    assert tree(project.out.parent) == original
 
 
 def test_a_video_whose_ledger_line_is_lost_is_added_again(project):

@@ -129,6 +129,29 @@ def test_a_label_beyond_the_class_list_is_a_fault(tmp_path):
     assert blamed(made.folder) == of_rows(made, range(2, 7))
 
 
+@pytest.mark.parametrize("kind", ["zarr", "npy"])
+def test_a_flipped_bit_anywhere_in_the_ledger_is_a_fault(tmp_path, kind):
+    made = make(tmp_path / "data", kind)
+    ledger = next(made.folder.rglob("videos.jsonl"))
+    whole = ledger.read_bytes()
+    for place in range(whole.index(b"\n") + 1):
+        ledger.write_bytes(whole[:place] + bytes([whole[place] ^ 1]) + whole[place + 1 :])
+        assert blamed(made.folder)[0] >= {0, 1}
+
+
+def test_a_deleted_multi_hot_is_a_fault(tmp_path):
+    made = make(tmp_path / "data", "zarr", (*VIDEOS, Video("both.mp4", 1, (2, 0))))
+    shutil.rmtree(made.folder / "multi_hot")
+    assert [each["problem"] for each in verify(made.folder)["faults"]] == ["multi_hot is missing"]
+
+
+def test_a_shard_that_only_a_plain_reader_would_take_is_a_fault(tmp_path):
+    made = make(tmp_path / "data", "shards")
+    shutil.copyfile(made.folder / "clips-00000.npy", made.folder / "clips-00009.npy")
+    (fault,) = verify(made.folder)["faults"]
+    assert fault["problem"] == "clips-00009.npy is not in manifest.json"
+
+
 def test_a_shard_answers_only_for_its_own_rows(tmp_path):
     made = make(tmp_path / "data", "shards")
     flip_clip(made, 4)

@@ -9,11 +9,14 @@ from typing import NamedTuple
 
 from vidpack.errors import DatasetError
 from vidpack.store.base import LEDGER, ORIGIN
+from vidpack.store.checksums import checksum
 from vidpack.store.files import json_bytes, read_json, replace_files
 
 OK, DAMAGED, SKIPPED, FAILED = "ok", "damaged", "skipped", "failed"
 _MOST_LINES_A_VIDEO = 2
 _LINES_A_PARSE = 256
+_SEAL = b', "crc32c": "%08x"}'
+_SEAL_BYTES = len(_SEAL % 0)
 
 
 class Entry(NamedTuple):
@@ -59,7 +62,7 @@ class Ledger:
             lines, torn = [], b""
         starts = range(0, len(lines), _LINES_A_PARSE)
         found = [each for at in starts for each in _parse(lines[at : at + _LINES_A_PARSE])]
-        self.has_unreadable_lines = len(found) < len(lines)
+        self.has_damaged_lines = len(found) < len(lines)
         # A line is written before the commit that it belongs to.
         committed = [entry for entry in found if entry.first_row + entry.rows <= rows]
         self.entries = {entry.id: entry for entry in committed}
@@ -89,7 +92,7 @@ class Ledger:
     def mend(self) -> None:
         if self._mended is not None:
             replace_files({self._path: _lines(self._mended)}, self._path.parent)
-            self._mended, self.has_unreadable_lines = None, False
+            self._mended, self.has_damaged_lines = None, False
 
     def append(self, entries: list[Entry], rows: int) -> None:
         with self._path.open("ab") as file:
@@ -101,18 +104,15 @@ class Ledger:
 
 
 def _lines(entries: Iterable[Entry]) -> bytes:
-    return "".join(json.dumps(entry._asdict()) + "\n" for entry in entries).encode()
+    bodies = (json.dumps(entry._asdict()).encode().removesuffix(b"}") for entry in entries)
+    return b"".join(body + _SEAL % checksum(body) + b"\n" for body in bodies)
 
 
-def _parse(lines: list[bytes]) -> list[Entry]:
-    """Leaves out lines that can't be read. Their rows then have no owner, which is reported."""
-    try:
-        documents = json.loads(b"[" + b",".join(lines) + b"]")
-        return list(map(Entry._make, map(operator.itemgetter(*Entry._fields), documents)))
-    except (KeyError, TypeError, ValueError):
-        if len(lines) == 1:
-            return []
-        return _parse(lines[: len(lines) // 2]) + _parse(lines[len(lines) // 2 :])
+def _parse(lines: list[bytes]) -> Iterable[Entry]:
+    """Leaves out damaged lines. Their rows then have no owner, which is reported."""
+    sound = [line for line in lines if line.endswith(_SEAL % checksum(line[:-_SEAL_BYTES]))]
+    documents = json.loads(b"[" + b",".join(sound) + b"]")
+    return map(Entry._make, map(operator.itemgetter(*Entry._fields), documents))
 
 
 def read_origin(book: Path) -> Origin:

@@ -25,8 +25,10 @@ def find_faults(
     """The faults that touch `rows`, in order, with neighbours of one kind joined."""
     faults = store.structure_faults()
     faults += [Fault(gap, "the ledger does not account for it") for gap in ledger.unowned_rows()]
-    if ledger.has_unreadable_lines:
-        faults.append(Fault(range(0), f"{LEDGER} has a line that can't be read"))
+    if ledger.has_damaged_lines:
+        faults.append(Fault(range(0), f"{LEDGER} has a damaged line"))
+    if not store.header.multi_label and _has_several_labels(ledger):
+        faults.append(Fault(range(0), "multi_hot is missing"))
     for entry in sorted(ledger.entries.values(), key=lambda each: each.first_row):
         if _overlap(entry.row_range, rows):
             faults += _fact_faults(store, entry)
@@ -51,6 +53,11 @@ def owners(ledger: Ledger, faults: Iterable[Fault]) -> Iterator[list[Entry]]:
         low = max(bisect.bisect_right(firsts, rows.start) - 1, 0)
         near = entries[low : bisect.bisect_left(firsts, rows.stop)]
         yield [entry for entry in near if _overlap(entry.row_range, rows)]
+
+
+def _has_several_labels(ledger: Ledger) -> bool:
+    stored = (entry for entry in ledger.entries.values() if entry.rows)
+    return any(len(labels) > 1 for entry in stored for labels in entry.labels)
 
 
 def _overlap(first: range, second: range) -> bool:
