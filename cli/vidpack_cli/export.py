@@ -1,10 +1,10 @@
 """vidpack export"""
 
-from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from vidpack.paths import user_path
 from vidpack_cli.flags import Json, switch
 from vidpack_cli.printing import show, show_json, table
 
@@ -14,9 +14,9 @@ vidpack export clips.zarr --rows 8:16 -o batch.npy"""
 
 
 def export(
-    dataset: Annotated[Path, typer.Argument(metavar="DATASET", help="A dataset's folder.")],
+    dataset: Annotated[str, typer.Argument(metavar="DATASET", help="A dataset's folder.")],
     out: Annotated[
-        Path,
+        str,
         typer.Option(
             "-o", "--output", metavar="FILE", help="A .bin (raw, for trtexec) or a .npy file."
         ),
@@ -36,7 +36,7 @@ def export(
     from vidpack.recipe.describe import size_in_words
     from vidpack.store.export import export_rows
 
-    done = export_rows(dataset, rows, out, raw=raw)
+    done = export_rows(user_path(dataset, "DATASET"), rows, user_path(out, "-o"), raw=raw)
     if json:
         show_json(done._asdict())
         return

@@ -2,11 +2,11 @@
 
 import contextlib
 from collections.abc import Callable, Iterator
-from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from vidpack.paths import user_path
 from vidpack_cli.flags import Json, switch
 from vidpack_cli.printing import say, show, show_json
 
@@ -19,7 +19,7 @@ vidpack inspect clips-npy/clips-00000.npy --stats --verify"""
 
 def inspect(
     path: Annotated[
-        Path, typer.Argument(metavar="PATH", help="A dataset's folder, or one .npy shard.")
+        str, typer.Argument(metavar="PATH", help="A dataset's folder, or one .npy shard.")
     ],
     videos: Annotated[
         bool, switch("--videos", help="List each video with its status and reason.")
@@ -37,7 +37,7 @@ def inspect(
         bool, switch("--verify", help="Check every row; exit with 1 on a fault.")
     ] = False,
     preview: Annotated[
-        Path | None,
+        str | None,
         typer.Option(
             metavar="FILE", help="Draw the tensors as a contact sheet (.png) or animation (.gif)."
         ),
@@ -48,8 +48,10 @@ def inspect(
     from vidpack.store.inspection import inspect_path
     from vidpack_cli.inspect_text import as_text
 
+    subject = user_path(path, "PATH")
+    picture = None if preview is None else user_path(preview, "--preview")
     facts = inspect_path(
-        path, _progress, videos=videos, clip=clip, stats=stats, verify=verify, preview=preview
+        subject, _progress, videos=videos, clip=clip, stats=stats, verify=verify, preview=picture
     )
     if json:
         show_json(facts)

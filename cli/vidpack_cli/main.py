@@ -9,12 +9,13 @@ import typer
 
 from vidpack import DatasetBusyError, UsageError, VidpackError, __version__
 from vidpack_cli import convert, doctor, export, inspect, merge, presets
-from vidpack_cli.flags import switch
+from vidpack_cli.flags import Command, Group, switch
 from vidpack_cli.printing import printable, say, show
 
 FAILED, BAD_USAGE, BUSY = 1, 2, 75
 
 app = typer.Typer(
+    cls=Group,
     add_completion=False,
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
@@ -22,7 +23,7 @@ app = typer.Typer(
 )
 for module in (convert, inspect, export, merge, presets, doctor):
     name = module.__name__.rpartition(".")[2]
-    app.command(name, epilog=module.EXAMPLES)(getattr(module, name))
+    app.command(name, cls=Command, epilog=module.EXAMPLES)(getattr(module, name))
 
 
 @app.callback(invoke_without_command=True)

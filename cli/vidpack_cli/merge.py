@@ -1,6 +1,5 @@
 """`vidpack merge`."""
 
-from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -14,9 +13,9 @@ EXAMPLES = "vidpack merge parts/*.zarr -o train.zarr"
 
 def merge(
     parts: Annotated[
-        list[Path], typer.Argument(metavar="PART...", help="Every output of convert --part.")
+        list[str], typer.Argument(metavar="PART...", help="Every output of convert --part.")
     ],
-    output: Annotated[Path, typer.Option("-o", "--output", metavar="OUT", help="The dataset.")],
+    output: Annotated[str, typer.Option("-o", "--output", metavar="OUT", help="The dataset.")],
     overwrite: Annotated[
         bool, switch("--overwrite", help="Replace OUT if it is a dataset already.")
     ] = False,

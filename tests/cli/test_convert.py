@@ -160,6 +160,48 @@ def test_an_empty_input_is_not_taken_for_the_current_folder(folder, capsys):
         vidpack.clips("")
 
 
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        ("convert", "in", "-o", ""),
+        ("inspect", ""),
+        ("export", "", "-o", "a.bin"),
+        ("merge", "part", "-o", ""),
+    ],
+)
+def test_no_other_empty_path_is_either(folder, capsys, arguments):
+    result = run(capsys, *arguments)
+    assert (result.code, os.listdir()) == (2, ["in"])
+    assert "is an empty name" in result.err
+
+
+@pytest.mark.parametrize("given", [None, 3, b"in", "in\0"])
+def test_what_is_not_a_path_is_a_usage_error(given):
+    for function in (vidpack.convert, vidpack.open, vidpack.clips):
+        with pytest.raises(vidpack.UsageError, match="path"):
+            function(given)
+
+
+def test_a_tilde_that_no_shell_expanded_means_home(folder, capsys, monkeypatch):
+    home = Path.cwd()
+    monkeypatch.setenv("HOME", str(home))
+    Path("labels.csv").write_text("path,label\nwalk/long.mp4,b\n")
+    Path("classes.txt").write_text("a\nb\n")
+    Path("elsewhere").mkdir()
+    monkeypatch.chdir("elsewhere")
+    labels = "--labels=~/labels.csv", "--classes=~/classes.txt"
+    for arguments in [
+        ("convert", "~/in", "--output=~/part", "--part=0/1", *labels, *SMALL),
+        ("merge", "~/part", "--output=~/whole"),
+        ("inspect", "~/whole", "--preview=~/sheet.png"),
+        ("export", "~/whole", "--output=~/input.bin"),
+    ]:
+        assert run(capsys, *arguments).code == 0
+    assert vidpack.open("~/whole")[0][1] == 1
+    assert os.listdir() == []
+    assert {"sheet.png", "input.bin"} <= set(os.listdir(home))
+
+
 def test_a_run_that_cannot_fit_stops_at_the_start(folder, capsys, monkeypatch):
     usage = shutil.disk_usage(folder)._replace(free=20_000)
     monkeypatch.setattr(shutil, "disk_usage", lambda _: usage)
@@ -197,8 +239,9 @@ def test_help_is_grouped_has_examples_and_loads_no_heavy_library():
 
 @pytest.mark.parametrize("name", ["convert", "inspect", "export", "merge", "presets", "doctor"])
 def test_help_does_not_show_a_switch_as_taking_a_value(capsys, name):
-    (line,) = [line for line in run(capsys, name, "--help").lines if "--json" in line]
-    assert "--json Print the result" in line
+    text = " ".join(run(capsys, name, "--help").lines)
+    assert "--json Print the result" in text
+    assert "<bool>" not in text
 
 
 def test_the_manual_covers_every_option():

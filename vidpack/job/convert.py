@@ -12,13 +12,14 @@ from typing import Any
 from vidpack.errors import DatasetError, VidpackError
 from vidpack.job.commit import Committer
 from vidpack.job.destination import choose_header, output_folder
-from vidpack.job.inputs import gather_inputs, input_path
+from vidpack.job.inputs import gather_inputs
 from vidpack.job.options import RunOptions, split_options
 from vidpack.job.plan import make_plan, require_same_folder
 from vidpack.job.report import Listener, Report, limiting_stage
 from vidpack.job.schedule import Scheduler
 from vidpack.job.space import estimate_rows, free_bytes, probe_tasks, stored_bytes, too_large
 from vidpack.job.tally import tally_plan, tally_result
+from vidpack.paths import user_path
 from vidpack.recipe.describe import counted, size_in_words
 from vidpack.recipe.recipe import clip_bytes
 from vidpack.store.base import Store
@@ -38,7 +39,7 @@ def convert(
     listener: Listener,
 ) -> Report:
     started = time.monotonic()
-    source = input_path(source)
+    source = user_path(source, "INPUT")
     layers, options = split_options(given)
     folder = output_folder(source, output, options)
     with disk_errors(folder):

@@ -8,6 +8,7 @@ from typing import Any
 
 from vidpack.errors import UsageError
 from vidpack.job.options import RunOptions
+from vidpack.paths import user_path
 from vidpack.recipe.recipe import clip_bytes
 from vidpack.recipe.resolve import require_same, resolve_recipe
 from vidpack.store.base import Header
@@ -21,10 +22,10 @@ def output_folder(source: Path, output: str | os.PathLike[str] | None, options: 
         name = (whole.stem if whole.is_file() else whole.name) or "videos"
         if options.part:
             name += "-part-{}-of-{}".format(*options.part)
-        output = f"{name}-npy" if options.format == "npy" else f"{name}.zarr"
+        output = Path.cwd() / (f"{name}-npy" if options.format == "npy" else f"{name}.zarr")
+    folder = user_path(output, "-o").resolve()
     if "://" in os.fspath(output):
         raise UsageError(f"-o takes a folder, not the URL {output}: write locally, then upload")
-    folder = Path(output).resolve()
     if source.resolve().is_relative_to(folder):
         raise UsageError(f"the dataset {folder} would hold INPUT itself: choose another -o")
     return folder

@@ -23,13 +23,6 @@ class Inputs:
     origin: Origin
 
 
-def input_path(source: str | os.PathLike[str]) -> Path:
-    """An empty name, as from a variable that is not set, would mean the current folder."""
-    if not os.fspath(source):
-        raise UsageError("INPUT is an empty name: give a folder of videos, or one video")
-    return Path(source)
-
-
 def gather_inputs(
     source: Path,
     recipe: Recipe,

@@ -10,6 +10,7 @@ from typing import NamedTuple
 from vidpack.errors import DatasetError, UsageError, VidpackError
 from vidpack.job.parts import hold_parts, reconcile_classes
 from vidpack.job.space import free_bytes
+from vidpack.paths import user_path
 from vidpack.recipe.describe import size_in_words
 from vidpack.store.base import Header
 from vidpack.store.ledger import Entry
@@ -37,7 +38,8 @@ def merge_parts(
     overwrite: bool = False,
 ) -> Merged:
     """All or nothing, and the parts stay as they are."""
-    folder, sources = Path(output).resolve(), [Path(path).resolve() for path in paths]
+    folder = user_path(output, "-o").resolve()
+    sources = [user_path(path, "PART").resolve() for path in paths]
     for source in sources:
         if source.is_relative_to(folder) or folder.is_relative_to(source):
             raise UsageError(f"-o {folder} overlaps the part {source}: choose another -o")

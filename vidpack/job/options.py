@@ -36,7 +36,7 @@ _BYTES = {"": 1, "b": 1} | {
 
 def _path(value: Any) -> str:
     require(bool(os.fspath(value)))
-    return os.fsdecode(value)
+    return os.path.expanduser(os.fsdecode(value))
 
 
 def _globs(value: Any) -> tuple[str, ...]:

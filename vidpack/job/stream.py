@@ -12,9 +12,10 @@ from typing import Any
 import numpy as np
 
 from vidpack.errors import UsageError, VideoError
-from vidpack.job.inputs import Inputs, gather_inputs, input_path
+from vidpack.job.inputs import Inputs, gather_inputs
 from vidpack.job.options import RUN_OPTIONS, RunOptions, split_options
 from vidpack.job.report import ClipBatch, Listener
+from vidpack.paths import user_path
 from vidpack.recipe.options import parse_value, whole
 from vidpack.recipe.recipe import Recipe
 from vidpack.recipe.resolve import resolve_recipe
@@ -44,7 +45,7 @@ def stream_clips(
     batch = parse_value("batch", whole(1), batch)
     layers, options = split_options(given)
     recipe = resolve_recipe(*layers)
-    inputs = gather_inputs(input_path(source), recipe, options)
+    inputs = gather_inputs(user_path(source, "INPUT"), recipe, options)
     machine = InProcess(options.settings(recipe))
     for text in inputs.labelling.warnings:
         Listener().warn(text)

@@ -42,8 +42,8 @@ def preset_options(name_or_path: str | os.PathLike[str]) -> dict[str, Any]:
         raise UsageError(f"--preset must be a name or a path, not {name_or_path!r}")
     presets, text = all_presets(), os.fspath(name_or_path)
     is_exact_name = isinstance(name_or_path, str) and text in presets
-    if not is_exact_name and os.path.exists(path := os.path.expanduser(text)):
-        return processor_options(Path(path))
+    if not is_exact_name and os.path.exists(text):
+        return processor_options(Path(text))
     names = {_plain(name): name for name in presets}
     if _plain(text) not in names:
         raise UsageError(_not_found(text, names))

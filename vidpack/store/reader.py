@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vidpack.errors import DatasetError
+from vidpack.paths import user_path
 from vidpack.recipe.colour import normalization
 from vidpack.recipe.recipe import Recipe
 from vidpack.store.checksums import FACTS, checksum, read_checksums
@@ -70,7 +71,7 @@ class Dataset:
     """
 
     def __init__(self, path: str | os.PathLike[str], *, normalize: bool = True) -> None:
-        self._folder = Path(path).absolute()
+        self._folder = user_path(path, "the dataset").absolute()
         self._paths: dict[int, str] | None = None
         for attempts_left in reversed(range(_OPEN_ATTEMPTS)):
             try:
