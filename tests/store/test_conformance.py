@@ -9,7 +9,11 @@ import tensorstore
 import xarray
 import zarr
 
+import vidpack
 from tests.store.made import CLASSES, KINDS, VIDEOS, Video, make
+from vidpack.store.formats import open_store
+from vidpack.store.ledger import Ledger
+from vidpack.store.verify import find_faults
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -130,3 +134,13 @@ def test_each_shard_is_a_full_set_that_the_manifest_counts(tmp_path):
     assert [shard["rows"] for shard in manifest["shards"]] == [3, 3, 2]
     for name in made.arrays:
         assert [len(np.load(made.folder / f"{name}-0000{n}.npy")) for n in range(3)] == [3, 3, 2]
+
+
+def test_very_long_clips_get_fewer_rows_a_chunk(tmp_path):
+    videos = [Video(f"{number}.mp4", 30, (0,)) for number in range(3)]
+    made = make(tmp_path / "data", "zarr", videos, seq=5000, size="1x1", layout="thwc")
+    group, store = zarr.open_group(made.folder, mode="r"), open_store(made.folder)
+    assert [group[name].chunks[0] for name in ("view", "frames", "affine")] == [2048, 209, 69]
+    np.testing.assert_equal(with_zarr(made.folder), made.arrays)
+    np.testing.assert_equal(vidpack.open(made.folder).info(89).affine, made.arrays["affine"][89])
+    assert find_faults(store, Ledger(store.book, store.rows), range(store.rows)) == []

@@ -35,8 +35,9 @@ from vidpack.store.files import (
 )
 
 METADATA = "zarr.json"
-ROWS_A_CHUNK = 2048
 ZSTD_LEVEL = 1
+# Each commit rewrites the last chunk of every small array.
+_MOST_CHUNK_ROWS, _MOST_CHUNK_BYTES = 2048, 8 * 2**20
 # A missing chunk reads as the fill value in any Zarr reader, so it should stand out.
 _FILL_VALUES: dict[str, str | int] = {"f": "NaN", "i": -1, "u": 0}
 
@@ -91,7 +92,7 @@ class ZarrStore(Store):
 
     def read(self, name: str, start: int, stop: int) -> NDArray[Any]:
         out = self.arrays[name].empty(stop - start)
-        for number, inside, outside in _chunk_spans(start, stop):
+        for number, inside, outside in _chunk_spans(start, stop, self._chunk_rows(name)):
             out[outside] = self._chunk(name, number)[inside]
         return out
 
@@ -176,6 +177,10 @@ class ZarrStore(Store):
     def _small_arrays(self) -> list[str]:
         return [name for name in self.arrays if name != "clips"]
 
+    def _chunk_rows(self, name: str) -> int:
+        fitting = _MOST_CHUNK_BYTES // max(self.arrays[name].row_bytes, 1)
+        return 1 if name == "clips" else min(max(fitting, 1), _MOST_CHUNK_ROWS)
+
     def _chunk_path(self, name: str, number: int) -> str:
         return f"{self.folder}/{name}/c.{number}" + ".0" * len(self.arrays[name].row_shape)
 
@@ -184,17 +189,17 @@ class ZarrStore(Store):
         if cached and cached[0] == number:
             return cached[1]
         spec, path = self.arrays[name], self._chunk_path(name, number)
-        data = _read_checked(path)
-        if len(data) != ROWS_A_CHUNK * spec.row_bytes:
+        data, rows = _read_checked(path), self._chunk_rows(name)
+        if len(data) != rows * spec.row_bytes:
             raise DatasetError(f"{path} has the wrong size")
-        chunk = np.frombuffer(data, spec.dtype).reshape(ROWS_A_CHUNK, *spec.row_shape)
+        chunk = np.frombuffer(data, spec.dtype).reshape(rows, *spec.row_shape)
         self._last_read[name] = number, chunk
         return chunk
 
     def _chunks_with(self, name: str, values: NDArray[Any]) -> dict[Path, bytes]:
-        chunks = {}
-        for number, inside, outside in _chunk_spans(self.rows, self.rows + len(values)):
-            chunk = self.arrays[name].empty(ROWS_A_CHUNK)
+        chunks, rows = {}, self._chunk_rows(name)
+        for number, inside, outside in _chunk_spans(self.rows, self.rows + len(values), rows):
+            chunk = self.arrays[name].empty(rows)
             chunk[:] = float(self._fill_value(name))
             if inside.start:
                 chunk[: inside.start] = self._chunk(name, number)[: inside.start]
@@ -213,7 +218,7 @@ class ZarrStore(Store):
             codecs.append(
                 {"name": "zstd", "configuration": {"level": ZSTD_LEVEL, "checksum": False}}
             )
-        chunk_shape = [1 if name == "clips" else ROWS_A_CHUNK, *spec.row_shape]
+        chunk_shape = [self._chunk_rows(name), *spec.row_shape]
         return {
             "zarr_format": 3,
             "node_type": "array",
@@ -243,13 +248,13 @@ class ZarrStore(Store):
             return -1
 
 
-def _chunk_spans(start: int, stop: int) -> list[tuple[int, slice, slice]]:
+def _chunk_spans(start: int, stop: int, chunk_rows: int) -> list[tuple[int, slice, slice]]:
     """For each chunk that holds some of the rows: those rows within it, and within the range."""
     spans = []
-    for origin in range(start - start % ROWS_A_CHUNK, stop if stop > start else 0, ROWS_A_CHUNK):
-        low, high = max(start, origin), min(stop, origin + ROWS_A_CHUNK)
+    for origin in range(start - start % chunk_rows, stop if stop > start else 0, chunk_rows):
+        low, high = max(start, origin), min(stop, origin + chunk_rows)
         inside, outside = slice(low - origin, high - origin), slice(low - start, high - start)
-        spans.append((origin // ROWS_A_CHUNK, inside, outside))
+        spans.append((origin // chunk_rows, inside, outside))
     return spans
 
 
