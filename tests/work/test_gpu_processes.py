@@ -30,13 +30,21 @@ def folder(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def convert(folder):
-    def run(output, *options, gpus=1, **faults):
+def command(folder):
+    def run(*arguments, gpus=1, **faults):
         (folder / "struck").unlink(missing_ok=True)
         env = {"LD_LIBRARY_PATH": folder, "STAND_IN_FOLDER": folder, "STAND_IN_GPUS": gpus}
         env["PYTHONPATH"] = os.pathsep.join([str(STAND_IN), os.environ.get("PYTHONPATH", "")])
         env |= {f"STAND_IN_{name.upper()}": value for name, value in faults.items()}
-        return vidpack("convert", folder / "videos", "-o", output, *RECIPE, *options, env=env)
+        return vidpack(*arguments, env=env)
+
+    return run
+
+
+@pytest.fixture(scope="module")
+def convert(folder, command):
+    def run(output, *options, **machine):
+        return command("convert", folder / "videos", "-o", output, *RECIPE, *options, **machine)
 
     return run
 
@@ -95,6 +103,26 @@ def test_a_gpu_with_no_room_at_all_is_an_error(convert, tmp_path):
 def test_every_gpu_gets_a_pipeline(convert, undisturbed, tmp_path, device, used):
     assert report_of(convert(tmp_path, "--device", device, gpus=3))["device"] == used
     assert array_bytes(tmp_path) == undisturbed
+
+
+@pytest.mark.parametrize(("full", "used"), [("0", "cuda:1,2"), ("1", "cuda:0,2"), ("01", "cuda:2")])
+def test_auto_passes_over_gpus_that_others_have_filled(convert, undisturbed, tmp_path, full, used):
+    run = convert(tmp_path, gpus=3, full=full)
+    assert report_of(run)["device"] == used
+    assert all(f"GPU {number} can't be used: out of memory" in run.stderr for number in full)
+    assert array_bytes(tmp_path) == undisturbed
+
+
+def test_the_cpu_takes_over_only_when_every_gpu_is_full(convert, tmp_path):
+    run = convert(tmp_path, gpus=2, full="01")
+    assert report_of(run)["device"] == "cpu"
+    assert "warning: running on the CPU: out of memory" in run.stderr
+
+
+def test_doctor_tests_the_gpus_beside_a_full_one(command):
+    verdicts = report_of(command("doctor", "--json", gpus=2, full="0"), 1)["self_test"]
+    assert verdicts["cuda:0"].startswith("out of memory")
+    assert verdicts["cuda:1"] == "ok"
 
 
 def test_a_gpu_that_is_not_there_is_an_error(convert, tmp_path):

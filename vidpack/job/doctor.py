@@ -25,7 +25,7 @@ _MOST_LEVELS_FROM_FFMPEG = 3
 
 
 def examine() -> dict[str, Any]:
-    gpus, obstacle = _gpus()
+    gpus, obstacle, faults = _gpus()
     versions = {"vidpack": __version__, "python": platform.python_version()}
     versions["ffmpeg"] = av.ffmpeg_version_info
     for library in _LIBRARIES:
@@ -36,20 +36,23 @@ def examine() -> dict[str, Any]:
         "workers": devices.default_workers(),
         "gpus": [gpu._asdict() for gpu in gpus],
         "gpu_obstacle": obstacle,
-        "self_test": _self_test([] if obstacle else gpus),
+        "self_test": _self_test([] if obstacle else gpus) | faults,
     }
 
 
-def _gpus() -> tuple[list[devices.Gpu], str | None]:
+def _gpus() -> tuple[list[devices.Gpu], str | None, dict[str, str]]:
+    """The GPUs that start; why none can be used; what is wrong with the others, if some can."""
     obstacle = devices.gpu_obstacle()
     if obstacle == devices.NO_DRIVER:
         mend = "for a GPU, install its driver, then vidpack with its [cuda12] or [cuda13] extra"
-        return [], f"{obstacle} ({mend})"
-    try:
-        first = devices.open_gpu(0)
-        return [first, *map(devices.open_gpu, range(1, first.visible))], obstacle
-    except VidpackError as error:
-        return [], f"{error} (check nvidia-smi and CUDA_VISIBLE_DEVICES)"
+        return [], f"{obstacle} ({mend})", {}
+    gpus, faults = [], {}
+    for number in range(max(devices.visible_gpus(), 1)):
+        try:
+            gpus.append(devices.open_gpu(number))
+        except VidpackError as error:
+            faults[f"cuda:{number}"] = f"{error} (check nvidia-smi and CUDA_VISIBLE_DEVICES)"
+    return (gpus, obstacle, faults) if gpus else ([], faults["cuda:0"], {})
 
 
 def _self_test(gpus: list[devices.Gpu]) -> dict[str, str]:

@@ -49,6 +49,11 @@ class Gpu(NamedTuple):
         return math.ceil(self.nvdec_streams / self.nvdec_processes)
 
 
+class Unusable(NamedTuple):
+    cause: str
+    visible: int
+
+
 def listed_gpus(device: str) -> list[int] | None:
     """The GPUs that --device names; None for every visible one."""
     _, _, numbers = device.partition(":")
@@ -67,6 +72,12 @@ def gpu_obstacle() -> str | None:
         extra = "cuda13" if version.value >= 13_000 else "cuda12"
         return f"CuPy is not installed (install vidpack with its [{extra}] extra)"
     return None
+
+
+def visible_gpus() -> int:
+    """Starts the driver, which a process that will fork must not do."""
+    driver, count = _driver(), ctypes.c_int()
+    return 0 if driver.cuInit(0) or driver.cuDeviceGetCount(ctypes.byref(count)) else count.value
 
 
 def open_gpu(number: int, *, owns_process: bool = False) -> Gpu:

@@ -11,7 +11,7 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 
 from vidpack.work.channel import Channel, PeerGone, join_parent
-from vidpack.work.devices import open_gpu
+from vidpack.work.devices import Unusable, open_gpu, visible_gpus
 
 
 def serve(pool: Channel) -> None:
@@ -29,7 +29,7 @@ def serve(pool: Channel) -> None:
         cupy.cuda.Device(device).use()
         frame_kernel("scale_frames", dtype).compile()
     except Exception as error:
-        pool.send(" ".join(str(error).split())[:300] or repr(error))
+        pool.send(Unusable(" ".join(str(error).split())[:300] or repr(error), visible_gpus()))
         return
     gc.freeze()
     pool.send(gpu)

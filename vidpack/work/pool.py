@@ -7,7 +7,7 @@ from dataclasses import replace
 from vidpack.errors import DeviceError, VidpackError
 from vidpack.work import devices
 from vidpack.work.channel import PeerGone
-from vidpack.work.devices import Gpu
+from vidpack.work.devices import Unusable
 from vidpack.work.monitor import Stage
 from vidpack.work.pipeline import Forker, Pipeline, Worker
 from vidpack.work.routing import TaskQueue
@@ -169,8 +169,9 @@ class LocalPool:
         except PeerGone:
             self._restart(pipeline, "crashed")
             return
-        if not isinstance(greeting, Gpu):
-            self._give_up(pipeline, greeting)
+        if isinstance(greeting, Unusable):
+            self._add_other_gpus(greeting.visible)
+            self._give_up(pipeline, greeting.cause)
             return
         pipeline.gpu, self._has_used_gpu = greeting, True
         if pipeline.is_helper:
@@ -181,10 +182,13 @@ class LocalPool:
             if self._settings.decoder == "nvdec":
                 raise DeviceError(f"{lack}: drop --decoder nvdec")
             self.notices.append(Notice(f"{lack}, so its videos are decoded in software"))
+        self._add_other_gpus(greeting.visible)
+
+    def _add_other_gpus(self, visible: int) -> None:
+        """Only the first GPU's process can tell how many there are."""
         if self._wants_every_gpu:
             self._wants_every_gpu = False
-            others = range(greeting.number + 1, greeting.visible)
-            self._pipelines += [Pipeline(number, self._settings) for number in others]
+            self._pipelines += [Pipeline(number, self._settings) for number in range(1, visible)]
 
     def _hear_worker(self, worker: Worker) -> None:
         task = worker.task
