@@ -152,6 +152,22 @@ def test_a_dry_run_tells_a_short_segment_from_a_short_video(folder):
     assert report.oddities == {"walk/long.mp4": ["a segment is shorter than a clip"]}
 
 
+def test_a_dry_run_warns_of_a_place_that_cannot_be_written(folder, capsys, monkeypatch):
+    assert "would fail" not in run(capsys, "convert", "in", "--dry-run").err
+    result = run(capsys, "convert", "in", "-o", "in/walk/long.mp4/out", "--dry-run")
+    assert "long.mp4 is not a folder" in result.err
+    monkeypatch.setattr(os, "access", lambda *_: False)
+    assert f"{Path.cwd()} is not writable" in run(capsys, "convert", "in", "--dry-run").err
+
+
+def test_an_error_from_a_remembered_file_says_that_it_was_remembered(folder, capsys):
+    Path("classes.txt").write_text("walk\n")
+    assert run(capsys, "convert", "in", *SMALL, "--classes", "classes.txt").code == 0
+    shutil.copytree("in/walk", "in/run")
+    assert "remembers" not in run(capsys, "convert", "in", "--classes", "classes.txt").err
+    assert f"remembers --classes {Path.cwd()}/classes.txt)" in run(capsys, "convert", "in").err
+
+
 def test_an_empty_input_is_not_taken_for_the_current_folder(folder, capsys):
     result = run(capsys, "convert", "", *SMALL)
     assert (result.code, os.listdir()) == (2, ["in"])

@@ -17,7 +17,14 @@ from vidpack.job.options import RunOptions, split_options
 from vidpack.job.plan import make_plan, require_same_folder
 from vidpack.job.report import Listener, Report, limiting_stage
 from vidpack.job.schedule import Scheduler
-from vidpack.job.space import estimate_rows, free_bytes, probe_tasks, stored_bytes, too_large
+from vidpack.job.space import (
+    estimate_rows,
+    free_bytes,
+    probe_tasks,
+    stored_bytes,
+    too_large,
+    write_obstacle,
+)
 from vidpack.job.tally import tally_plan, tally_result
 from vidpack.paths import user_path
 from vidpack.recipe.describe import counted, size_in_words
@@ -147,6 +154,8 @@ class _Run:
         report.bytes_needed = stored_bytes(self._header, report.clips_added)
         if report.bytes_needed > report.bytes_free:
             self._listener.warn(too_large(report.bytes_needed, report.bytes_free, report.recipe))
+        if obstacle := write_obstacle(self._folder):
+            self._listener.warn(f"a real run would fail, because {obstacle}: choose another -o")
         return report
 
     def perform(self, writer: Writer) -> Report:

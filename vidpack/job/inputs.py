@@ -36,16 +36,23 @@ def gather_inputs(
     origin = _origin(source, options, before or Origin())
     labels = _found(origin.labels, listing.root, "--labels", is_new=bool(options.labels))
     classes = _found(origin.classes, listing.root, "--classes", is_new=bool(options.classes))
-    # Every part and filter labels the whole folder, so that they agree on the class ids.
-    labelling = label_videos(
-        list(listing.videos),
-        root=listing.root,
-        labels=labels,
-        labels_format=origin.labels_format,
-        split=recipe.split,
-        pinned_classes=_pinned_classes(classes) if classes else None,
-        known_classes=known_classes,
-    )
+    try:
+        # Every part and filter labels the whole folder, so that they agree on the class ids.
+        labelling = label_videos(
+            list(listing.videos),
+            root=listing.root,
+            labels=labels,
+            labels_format=origin.labels_format,
+            split=recipe.split,
+            pinned_classes=_pinned_classes(classes) if classes else None,
+            known_classes=known_classes,
+        )
+    except UsageError as error:
+        files = {"--labels": (labels, options.labels), "--classes": (classes, options.classes)}
+        unsaid = [f"{flag} {path}" for flag, (path, given) in files.items() if path and not given]
+        if not unsaid:
+            raise
+        raise UsageError(f"{error} (the dataset remembers {' and '.join(unsaid)})") from None
     paths = select(sorted(labelling.segments), options.include, options.exclude)
     if origin.part:
         paths = [path for path in paths if part_of(path, origin.part[1]) == origin.part[0]]
