@@ -156,6 +156,37 @@ def test_a_cut_file_gives_the_frames_that_exist(copy_of, name, place, memory):
     assert "cut short" in video.damage
 
 
+@pytest.mark.parametrize(
+    "name", ["mpeg2.mxf", "wmv2.wmv", "vp9.ivf", "vp8.ogv", "animated.gif", "raw.y4m"]
+)
+@pytest.mark.parametrize("share", [0.55, 0.68, 0.81])
+@pytest.mark.parametrize("is_zeroed", [False, True], ids=["cut", "zeroed"])
+def test_a_lost_end_is_damage_in_every_format_that_shows_it(copy_of, name, share, is_zeroed):
+    path = copy_of(name)
+    size = path.stat().st_size
+    videos.cut(path, share)
+    if is_zeroed:
+        os.truncate(path, size)
+    video = read(path, FRAME_SETS["last"]).video
+    assert len(video.timeline) < COUNT
+    assert video.damage
+
+
+def test_a_hole_in_an_mxf_is_damage(copy_of):
+    path = copy_of("mpeg2.mxf")
+    data = bytearray(path.read_bytes())
+    data[len(data) // 2 : len(data) // 2 + 4000] = bytes(4000)
+    path.write_bytes(data)
+    assert f"of the {COUNT} frames that it states" in read(path).video.damage
+
+
+@pytest.mark.parametrize("name", ["mpeg2.mxf", "wmv2.wmv", "vp8.ogv", "animated.gif"])
+def test_stray_bytes_after_a_whole_file_are_no_damage(copy_of, name):
+    path = copy_of(name)
+    path.write_bytes(path.read_bytes() + b"\n")
+    assert read(path).video.damage is None
+
+
 def test_an_mp4_cut_between_two_packets(tmp_path, memory):
     path = videos.write(tmp_path / "a.mp4", muxer_options={"movflags": "faststart"})
     with av.open(path) as file:

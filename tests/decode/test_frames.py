@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from tests import videos
-from tests.decode.kinds import KINDS
+from tests.decode.kinds import KINDS, repeat_a_timestamp
 from tests.decode.support import FRAME_SETS, check_against_plain, number, read
 from vidpack.decode.container import Container
 from vidpack.decode.video import Decoding, Video
@@ -56,6 +56,33 @@ def test_a_raw_stream_has_the_rate_in_its_header(tmp_path, name):
     codec = "libx264" if name == "a.h264" else "libx265"
     timeline = read(videos.write(tmp_path / name, 12, codec, rate=60)).video.timeline
     assert timeline.end * timeline.tick == Fraction(12, 60)
+
+
+def seconds_of(path):
+    timeline = read(path, FRAME_SETS["last"]).video.timeline
+    return timeline.end * timeline.tick
+
+
+@pytest.mark.parametrize("step", [2, 24])
+def test_an_avi_header_that_states_its_clock_is_not_taken_for_the_rate(tmp_path, step, memory):
+    ticks = range(0, 50 * step, step)
+    assert seconds_of(videos.write(tmp_path / "a.avi", 50, rate=25 * step, ticks=ticks)) == 2
+
+
+@pytest.mark.parametrize("name", ["a.flv", "a.mkv"])
+def test_a_variable_rate_with_a_repeated_timestamp_keeps_its_length(tmp_path, name):
+    ticks = np.random.default_rng(0).integers(20, 60, 100).cumsum()
+    source = videos.write(tmp_path / f"0{name}", 100, rate=1000, ticks=[*ticks], params="bframes=0")
+    path = videos.remux(source, tmp_path / name, repeat_a_timestamp)
+    assert float(seconds_of(path)) == pytest.approx(np.ptp(ticks) / 1000 * 100 / 99, rel=1e-6)
+
+
+def test_jumps_of_the_clock_between_joined_streams_take_no_time(tmp_path):
+    parts = [
+        videos.write(tmp_path / f"{start}.ts", 25, ticks=range(start, start + 25))
+        for start in (0, 90_000, 50)
+    ]
+    assert seconds_of(videos.join(tmp_path / "a.ts", *parts)) == 3
 
 
 def test_unneeded_packets_are_not_decoded(made):

@@ -162,10 +162,17 @@ def test_the_containers_aspect_ratio_overrides_the_streams(tmp_path, stated):
 
 
 @pytest.mark.parametrize("second_size", [(48, 64), (32, 96)])
-def test_each_part_of_a_joined_video_keeps_its_own_shape(tmp_path, second_size, memory):
-    first = videos.write(tmp_path / "0.ts", 10, sar=Fraction(4, 3))
-    second = videos.write(tmp_path / "1.ts", 10, size=second_size, sar=Fraction(16, 9))
-    path = videos.join(tmp_path / "a.ts", first, second)
+@pytest.mark.parametrize(
+    ("end", "codec", "second_start"),
+    [("ts", "libx264", 0), ("ts", "libx264", 8), ("h264", "libx264", 0), ("hevc", "libx265", 0)],
+)
+def test_each_part_of_a_joined_video_keeps_its_own_shape(
+    tmp_path, end, codec, second_start, second_size, memory
+):
+    first = videos.write(tmp_path / f"0.{end}", 10, codec, sar=Fraction(4, 3))
+    later = {"size": second_size, "ticks": range(second_start, second_start + 10)}
+    second = videos.write(tmp_path / f"1.{end}", 10, codec, sar=Fraction(16, 9), **later)
+    path = videos.join(tmp_path / f"a.{end}", first, second)
     formats = read(path, keep=lambda picture: picture.format).pictures.values()
     shapes = [(each.upright_size, each.sample_aspect) for each in formats]
     assert shapes == [((48, 64), Fraction(4, 3))] * 10 + [(second_size, Fraction(16, 9))] * 10

@@ -22,6 +22,7 @@ Packet = Any
 Tick = Callable[[], None]
 """Called whenever work advances, so that a watchdog can tell slow from stuck."""
 
+CUT_SHORT = "the file is cut short"
 PLANNABLE_CODECS = ("h264", "hevc", "vp8", "vp9", "av1")
 
 # Without both lists, a playlist that is named like a video would be followed to other files.
@@ -86,11 +87,16 @@ class Container:
         self._file.close()
 
     @property
-    def rate(self) -> Fraction:
+    def is_raw(self) -> bool:
+        return self.format in _RAW_FORMATS
+
+    @property
+    def rates(self) -> list[Fraction]:
+        """The frame rates that the file states, the likeliest first."""
         rates = [self.stream.average_rate, self.stream.guessed_rate]
-        if self.format in _RAW_FORMATS:
+        if self.is_raw:
             rates.insert(0, self.decoder.framerate)
-        return next(filter(None, map(fraction, rates)), Fraction(25))
+        return list(filter(None, map(fraction, rates))) or [Fraction(25)]
 
     @property
     def header_seconds(self) -> float | None:
@@ -136,7 +142,7 @@ class Container:
             raise VideoError(next(causes, "it is not a video in a supported container")) from None
         assert isinstance(file, InputContainer)
         if any("ended prematurely" in text for _, _, text in messages):
-            self.damage = "the file is cut short"
+            self.damage = CUT_SHORT
         return file
 
     def _is_self_describing(self) -> bool:
@@ -153,7 +159,7 @@ class Container:
         for level, source, text in messages:
             if level <= av.logging.ERROR and source == self._file.format.name:
                 is_cut = "ended prematurely" in text or "partial file" in text
-                self.damage = "the file is cut short" if is_cut else "its container is corrupt"
+                self.damage = CUT_SHORT if is_cut else "its container is corrupt"
 
 
 def fraction(ratio: Any) -> Fraction | None:

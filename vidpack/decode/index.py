@@ -7,13 +7,14 @@ from fractions import Fraction
 import numpy as np
 from numpy.typing import NDArray
 
-from vidpack.decode.container import Container, Packet, Tick
+from vidpack.decode.completeness import Demuxed, incompleteness
+from vidpack.decode.container import CUT_SHORT, Container, Packet, Tick
 from vidpack.decode.nal import Malformed, Unplannable
 from vidpack.decode.roles import NotOneFrameAPacket, Role, Syntax, syntax_of
+from vidpack.decode.timing import NO_PTS, average_rate, is_sound, stamped_timeline
 from vidpack.errors import VideoError
 from vidpack.recipe.timeline import Numbers, Timeline
 
-NO_PTS = -(2**63)
 _LARGEST_FILE_HELD = 32 * 2**20
 
 
@@ -22,6 +23,7 @@ class Index:
     """The packets in file order. Roles are only known if `objection` is None."""
 
     pts: Numbers
+    dts: Numbers
     sizes: Numbers
     shown: NDArray[np.bool_]
     """False for packets that an edit list hides."""
@@ -38,23 +40,16 @@ class Index:
     """Every packet of a small file, so that it is read once."""
 
     def expected_timeline(self, container: Container) -> Timeline:
-        pts = np.sort(self.pts[self.shown])
-        return timeline_of(pts, self.last_duration, container)
+        return self.timeline_of(np.sort(self.pts[self.shown]), container)
 
-
-def is_sound(pts: Numbers) -> bool:
-    return bool(pts[0] != NO_PTS and (pts[1:] > pts[:-1]).all())
-
-
-def timeline_of(pts: Numbers, last_duration: int, container: Container) -> Timeline:
-    """The timeline of frames with these timestamps, or a regular one if they are unsound."""
-    if not is_sound(pts):
-        return Timeline.regular(len(pts), container.rate, container.time_base)
-    ticks = pts - pts[0]
-    if last_duration <= 0:
-        usual = Fraction(int(ticks[-1] - ticks[-2])) if len(pts) > 1 else None
-        last_duration = max(round(usual or 1 / (container.rate * container.time_base)), 1)
-    return Timeline(ticks, container.time_base, int(ticks[-1]) + last_duration, container.time_base)
+    def timeline_of(self, pts: Numbers, container: Container) -> Timeline:
+        """The timeline of frames with these timestamps, or a regular one if they are unsound."""
+        if is_sound(pts):
+            return stamped_timeline(pts, self.last_duration, container)
+        packets = max(int(self.shown[self.first_keyframe :].sum()), len(pts))
+        frames_a_packet = Fraction(1) if self.packets_are_frames else Fraction(len(pts), packets)
+        rate = average_rate(container, self.dts, frames_a_packet)
+        return Timeline.regular(len(pts), rate, container.time_base)
 
 
 class _Classifier:
@@ -100,18 +95,20 @@ def index_video(container: Container, tick: Tick) -> Index:
     for packet in container.packets():
         tick()
         classifier.add(packet)
-        pts = packet.pts
+        pts, dts = packet.pts, packet.dts
+        stamps = NO_PTS if pts is None else pts, NO_PTS if dts is None else dts
         flags = packet.is_discard, packet.is_keyframe, packet.is_corrupt
-        facts.extend((NO_PTS if pts is None else pts, packet.size, packet.duration or 0, *flags))
+        facts.extend((*stamps, packet.size, packet.duration or 0, *flags))
         if container.size <= _LARGEST_FILE_HELD:
             held.append(packet)
-    pts, sizes, durations, *flag_columns = np.array(facts, np.int64).reshape(-1, 6).T
+    pts, dts, sizes, durations, *flag_columns = np.array(facts, np.int64).reshape(-1, 7).T
     hidden, keyframes, corrupt = (column.astype(bool) for column in flag_columns)
     if hidden.all():
         raise VideoError(container.damage or "its video stream has no frames")
 
     roles = classifier.final_roles()
-    damage = container.damage or _missing_packets(container, pts)
+    demuxed = Demuxed(len(pts), int(pts.max()), (packet.pos or 0) + packet.size)
+    damage = container.damage or incompleteness(container, demuxed)
     damage = damage or _corrupt_packets(pts, keyframes, corrupt)
     objection = str(classifier.objection or "") or damage
     objection = objection or _timing_objection(container, pts, ~hidden, keyframes, roles)
@@ -121,6 +118,7 @@ def index_video(container: Container, tick: Tick) -> Index:
     last = np.flatnonzero(~hidden)[np.argmax(pts[~hidden])]
     return Index(
         pts=pts,
+        dts=dts,
         sizes=sizes,
         shown=~hidden,
         first_keyframe=first_keyframe,
@@ -134,26 +132,12 @@ def index_video(container: Container, tick: Tick) -> Index:
     )
 
 
-def _missing_packets(container: Container, pts: Numbers) -> str | None:
-    """Demuxers end quietly where a file is cut between two packets."""
-    if container.format == "mov":
-        entries = container.stream.index_entries
-        is_cut = len(entries) > 0 and entries[-1].pos + entries[-1].size > container.size
-    elif container.format == "avi":
-        with container.path.open("rb") as file:
-            promised = int.from_bytes(file.read(8)[4:], "little")
-        is_cut = container.size < promised and max(len(pts), pts.max()) < container.stream.frames
-    else:
-        is_cut = False
-    return "the file is cut short" if is_cut else None
-
-
 def _corrupt_packets(
     pts: Numbers, keyframes: NDArray[np.bool_], corrupt: NDArray[np.bool_]
 ) -> str | None:
     for place in np.flatnonzero(corrupt).tolist():
         if not _is_join(pts, keyframes, place):
-            return "the file is cut short" if place == len(pts) - 1 else "a packet is corrupt"
+            return CUT_SHORT if place == len(pts) - 1 else "a packet is corrupt"
     return None
 
 

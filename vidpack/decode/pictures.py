@@ -1,14 +1,16 @@
 """From PyAV's frames to pictures that the back ends read without a copy."""
 
+import contextlib
 import functools
 import struct
+from collections.abc import Iterator
 from fractions import Fraction
 from typing import Any
 
 import av
 import numpy as np
 
-from vidpack.decode.container import Container, fraction, require_size
+from vidpack.decode.container import Container, Packet, fraction, require_size
 from vidpack.errors import VideoError
 from vidpack.recipe.picture import ColourTags, Component, Orientation, PictureFormat, PixelLayout
 from vidpack.transform.picture import Picture
@@ -30,18 +32,20 @@ class PictureReader:
         self._decoder = container.decoder
         if self._decoder.codec_tag in ("dvh1", "dvhe"):
             raise VideoError("Dolby Vision profile 5 has no standard colours to convert")
+        self._decoder.copy_opaque = True
         stated = fraction(container.stream.sample_aspect_ratio)
         is_override = stated != fraction(self._decoder.sample_aspect_ratio)
         self._container_aspect = stated if is_override else None
         self._aspect_by_size: dict[tuple[int, int], Fraction] = {}
-        self._aspect_by_pts: dict[int | None, Fraction] = {}
         self._aspect = _SQUARE
         self._orientation: Orientation | None = None
 
-    def note_packet(self, pts: int | None) -> None:
-        """Call after decoding each packet of a stream whose aspect ratio may change."""
-        if pts is not None:
-            self._aspect_by_pts[pts] = self._decoder_aspect()
+    @contextlib.contextmanager
+    def following(self, packet: Packet) -> Iterator[None]:
+        """Decode each packet within this if the aspect ratio may change. Frames don't state it."""
+        packet.opaque = aspect = list[Fraction]()
+        yield
+        aspect.append(self._decoder_aspect())
 
     def observe(self, frame: av.VideoFrame) -> None:
         """Call for every frame, wanted or not."""
@@ -50,7 +54,7 @@ class PictureReader:
         # The decoder runs ahead of its output, so after a change it speaks of later frames.
         self._aspect_by_size[size] = self._decoder_aspect()
         by_size = self._aspect_by_size.get((frame.height, frame.width), _SQUARE)
-        self._aspect = self._aspect_by_pts.pop(frame.pts, by_size)
+        self._aspect = frame.opaque[0] if isinstance(frame.opaque, list) else by_size
         if self._orientation is None:
             self._orientation = _orientation(frame)
 

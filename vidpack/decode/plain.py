@@ -9,8 +9,9 @@ import av
 import numpy as np
 
 from vidpack.decode.container import Container, Packet, Tick
-from vidpack.decode.index import NO_PTS, Index, is_sound, timeline_of
+from vidpack.decode.index import Index
 from vidpack.decode.pictures import PictureReader
+from vidpack.decode.timing import NO_PTS, is_sound
 from vidpack.errors import VideoError
 from vidpack.recipe.describe import counted
 from vidpack.recipe.timeline import Numbers, Timeline
@@ -48,9 +49,9 @@ class PlainPass:
 
     def _frames(self, container: Container, reader: PictureReader) -> Iterator[av.VideoFrame]:
         for place, packet in enumerate(container.packets()):
-            # A recording that begins between keyframes is not damaged.
-            frames = self._decode(container, packet, place >= self._index.first_keyframe)
-            reader.note_packet(packet.pts)
+            with reader.following(packet):
+                # A recording that begins between keyframes is not damaged.
+                frames = self._decode(container, packet, place >= self._index.first_keyframe)
             yield from frames
         yield from self._decode(container, None, errors_count=True)
 
@@ -70,7 +71,7 @@ class PlainPass:
         if self._corrupt_frames:
             faults.append(f"{counted(self._corrupt_frames, 'frame')} decoded with errors")
         ranked = self._with_lost(pts) if faults or self._errors or not index.objection else pts
-        timeline = timeline_of(ranked, index.last_duration, container)
+        timeline = index.timeline_of(ranked, container)
         if len(ranked) > len(pts):
             faults.append(f"{counted(len(ranked) - len(pts), 'frame')} lost")
             timeline = replace(timeline, decodable=np.searchsorted(ranked, pts))

@@ -11,14 +11,15 @@ from vidpack.recipe.timeline import Timeline
 from vidpack.work.render import Tools, sample_columns
 from vidpack.work.tasks import Probed, Task
 
-_LONGEST_BELIEVED_SECONDS = 10**6
+_LONGEST_BELIEVED_SECONDS, _HIGHEST_BELIEVED_RATE = 10**6, 240
 
 
 def probe_video(task: Task, container: Container, tools: Tools) -> Probed:
-    seconds = container.header_seconds or 0
-    if task.probe == "header" and 0 < seconds < _LONGEST_BELIEVED_SECONDS:
-        count = max(round(seconds * container.rate), 1)
-        timeline = Timeline.regular(count, container.rate, container.time_base)
+    seconds, rate = container.header_seconds or 0, container.rates[0]
+    is_believable = 0 < seconds < _LONGEST_BELIEVED_SECONDS and rate <= _HIGHEST_BELIEVED_RATE
+    if task.probe == "header" and is_believable:
+        count = max(round(seconds * rate), 1)
+        timeline = Timeline.regular(count, rate, container.time_base)
         return Probed(len(sample_video(tools.recipe, timeline, task.path, task.segments).frames))
 
     video = Video(container, tools.decoding)

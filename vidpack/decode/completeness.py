@@ -1,0 +1,97 @@
+"""Whether a file holds all that its container promises. Most demuxers end quietly at a cut."""
+
+import os
+from collections.abc import Callable
+from typing import NamedTuple
+from uuid import UUID
+
+from vidpack.decode.container import CUT_SHORT, Container
+
+_ASF_DATA = UUID("75b22636-668e-11cf-a6d9-00aa0062ce6c").bytes_le
+_ASF_DATA_HEADER_BYTES = 50
+_IVF_FRAME_HEADER_BYTES = 12
+_OGG_HEADER_BYTES, _OGG_MOST_PAGE_BYTES, _OGG_LAST_PAGE = 27, 65_307, 4
+_GIF_TAIL_BYTES = 64
+
+
+class Demuxed(NamedTuple):
+    packets: int
+    latest_pts: int
+    end: int
+    """The last packet's position plus its size."""
+
+
+def incompleteness(container: Container, found: Demuxed) -> str | None:
+    if container.format == "mxf" and found.packets < (container.stream.duration or 0):
+        return f"it holds {found.packets} of the {container.stream.duration} frames that it states"
+    is_cut = _CUT_TESTS.get(container.format)
+    return CUT_SHORT if is_cut and is_cut(container, found) else None
+
+
+def _mov_is_cut(container: Container, _: Demuxed) -> bool:
+    entries = container.stream.index_entries
+    return len(entries) > 0 and entries[-1].pos + entries[-1].size > container.size
+
+
+def _avi_is_cut(container: Container, found: Demuxed) -> bool:
+    promised = _number(_read(container, 4, 4))
+    lacks_frames = max(found.packets, found.latest_pts) < container.stream.frames
+    return container.size < promised and lacks_frames
+
+
+def _asf_is_cut(container: Container, _: Demuxed) -> bool:
+    """By the data object, which follows the header. A live capture states no size for it."""
+    start = min(_number(_read(container, 16, 8)), container.size)
+    head = _read(container, start, _ASF_DATA_HEADER_BYTES)
+    size, packets = _number(head[16:24]), _number(head[40:48])
+    if not head.startswith(_ASF_DATA) or not packets or size <= _ASF_DATA_HEADER_BYTES:
+        return False
+    last_packet = start + size - (size - _ASF_DATA_HEADER_BYTES) // packets
+    return container.size < start + size or not any(_read(container, last_packet, 16))
+
+
+def _ivf_is_cut(container: Container, found: Demuxed) -> bool:
+    """Writers disagree on whether its header counts frames or ticks, so only the bytes tell."""
+    return container.size > found.end + _IVF_FRAME_HEADER_BYTES
+
+
+def _y4m_is_cut(container: Container, found: Demuxed) -> bool:
+    return container.size > found.end
+
+
+def _ogg_is_cut(container: Container, _: Demuxed) -> bool:
+    tail = _tail(container, _OGG_MOST_PAGE_BYTES)
+    start = tail.rfind(b"OggS\0")
+    if start < 0 or len(page := tail[start:]) < _OGG_HEADER_BYTES:
+        return True
+    body = _OGG_HEADER_BYTES + page[_OGG_HEADER_BYTES - 1]
+    return not page[5] & _OGG_LAST_PAGE or len(page) < body + sum(page[_OGG_HEADER_BYTES:body])
+
+
+def _gif_is_cut(container: Container, _: Demuxed) -> bool:
+    """The last block's end and the trailer, which some writers put a few stray bytes after."""
+    return b"\0;" not in _tail(container, _GIF_TAIL_BYTES)
+
+
+_CUT_TESTS: dict[str, Callable[[Container, Demuxed], bool]] = {
+    "mov": _mov_is_cut,
+    "avi": _avi_is_cut,
+    "asf": _asf_is_cut,
+    "ivf": _ivf_is_cut,
+    "yuv4mpegpipe": _y4m_is_cut,
+    "ogg": _ogg_is_cut,
+    "gif": _gif_is_cut,
+}
+
+
+def _read(container: Container, offset: int, count: int) -> bytes:
+    with container.path.open("rb") as file:
+        return os.pread(file.fileno(), count, offset)
+
+
+def _tail(container: Container, count: int) -> bytes:
+    return _read(container, max(container.size - count, 0), count)
+
+
+def _number(data: bytes) -> int:
+    return int.from_bytes(data, "little")
