@@ -120,3 +120,14 @@ def test_gpu_arrays_that_do_not_fit_are_named():
     for message, call in refusals.items():
         with pytest.raises(UsageError, match=re.escape(message)):
             call()
+
+
+def test_an_opencv_image_is_not_taken_for_planar_by_default():
+    image = np.zeros((20, 30, 3), np.uint8)
+    with pytest.raises(UsageError, match="channels last"):
+        ops.warp_affine(image, np.eye(2, 3), (8, 8))
+    assert ops.upsample_nearest(image, 2, layout="nchw").shape == (20, 60, 6)
+
+
+def test_grey_is_spelt_either_way():
+    assert ops.convert_color(np.zeros((2, 2, 3), np.uint8), "rgb", "grey").shape == (2, 2, 1)

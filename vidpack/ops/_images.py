@@ -10,6 +10,7 @@ from vidpack.ops._view import View
 from vidpack.ops._warping import plan_warp
 
 _MOST_FILL_VALUES = 4
+_MOST_LIKELY_CHANNELS = 16
 _INTERLEAVED_AXES = {3: "hwc", 4: "nhwc", 5: "nthwc"}
 
 
@@ -18,7 +19,7 @@ def warp_affine(
     matrices: Array,
     size: tuple[int, int],
     *,
-    layout: str = "nchw",
+    layout: str | None = None,
     interp: str = "bilinear",
     fill: Values = 0,
     inverse: bool = False,
@@ -31,7 +32,7 @@ def warp_affine(
         matrices: (N, 2, 3), or (2, 3) for all. They map source to output, and whole coordinates
             are pixel centres. They may be on the host when the images are on a GPU.
         size: The output's (height, width).
-        layout: "nchw" or "nhwc", of both the input and the output.
+        layout: "nchw" (if left out) or "nhwc", of both the input and the output.
         interp: "bilinear" or "nearest". Neither antialiases.
         fill: The border: one value, or with up to four channels one for each.
         inverse: The matrices map output to source.
@@ -50,14 +51,14 @@ def warp_affine(
 
 
 def upsample_nearest(
-    images: Array, factor: int, *, layout: str = "nchw", out: Array | None = None
+    images: Array, factor: int, *, layout: str | None = None, out: Array | None = None
 ) -> Array:
     """Repeats each pixel `factor` times down and across.
 
     Args:
         images: uint8, float16, float32 or float64, with or without the batch axis.
         factor: A whole number.
-        layout: "nchw" or "nhwc", of both the input and the output.
+        layout: "nchw" (if left out) or "nhwc", of both the input and the output.
         out: Where to write the result.
     """
     view, axes = _image_batch(images, layout)
@@ -106,7 +107,15 @@ def convert_layout(array: Array, source: str, target: str, *, out: Array | None 
     return run(view.arranged(axes), axes=batch_axis + target.removeprefix("n"), out=out)
 
 
-def _image_batch(images: Array, layout: str) -> tuple[View, str]:
+def _image_batch(images: Array, layout: str | None) -> tuple[View, str]:
     view = view_of(images, "images")
     _options.check_image_dtype(view, "images")
-    return view, _options.axes_of(view, "images", _options.choice(layout, "layout", IMAGE_LAYOUTS))
+    chosen = "nchw" if layout is None else _options.choice(layout, "layout", IMAGE_LAYOUTS)
+    axes = _options.axes_of(view, "images", chosen)
+    channels, _, width = view.shape[-3:]
+    if layout is None and view.dtype == "uint8" and channels > _MOST_LIKELY_CHANNELS and width == 3:
+        raise UsageError(
+            f'images of shape {view.shape} seem to have their channels last: give layout="nhwc", '
+            'or layout="nchw" if they have not'
+        )
+    return view, axes

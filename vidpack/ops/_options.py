@@ -21,9 +21,10 @@ _CLIP_DTYPES = _IMAGE_DTYPES[:3]
 
 
 def choice(value: object, name: str, choices: Collection[str]) -> str:
-    if not isinstance(value, str) or value.lower() not in choices:
+    word = value.lower().replace("grey", "gray") if isinstance(value, str) else None
+    if word is None or word not in choices:
         raise UsageError(f"{name} must be {_either(choices)}, not {value!r}")
-    return value.lower()
+    return word
 
 
 def layout_choice(value: object, name: str, layouts: Collection[str]) -> str:
