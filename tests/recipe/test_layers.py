@@ -170,3 +170,10 @@ def test_a_different_recipe_is_refused_with_both_values(stored, asked, differenc
 def test_a_scale_never_drops_a_presets_mean_silently():
     with pytest.raises(UsageError, match="can't use the mean of the preset"):
         resolve_recipe(preset_options("tao"), {"scale": 2})
+
+
+def test_a_norm_beside_other_statistics_is_refused_not_ignored():
+    stored = resolve_recipe({})
+    with pytest.raises(UsageError, match="--norm none disagrees with the --mean and --std"):
+        resolve_recipe(dict(stored, norm="none"))
+    assert resolve_recipe(stored, {"norm": "none"}).scale == (1, 1, 1)

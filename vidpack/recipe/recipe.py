@@ -57,7 +57,7 @@ def _margin(value: Any) -> float:
 
 @dataclass(frozen=True, eq=False)
 class Recipe(Mapping[str, Any]):
-    """How a dataset's tensors are made.
+    """How a dataset's tensors are made. Get one from a dataset or a report.
 
     Each option is an attribute. A recipe is also a read-only mapping of the values as they are
     stored, so `vidpack.convert(folder, **dataset.recipe)` makes a matching dataset.

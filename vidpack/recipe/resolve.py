@@ -141,6 +141,12 @@ def _statistics(values: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]
     if mean is None:
         raise UsageError("--std needs --mean beside it")
     statistics = Statistics(mean, **{divisor: given.get(divisor) or base[divisor]})
+    leaves_nothing = "mean" in given and divisor in given
+    if "norm" in given and leaves_nothing and statistics != NORMS[given["norm"]]:
+        raise UsageError(
+            f"--norm {given['norm']} disagrees with the --mean and --{divisor} beside it: "
+            "leave out the one or the others"
+        )
     return {"norm": name_of(statistics), **statistics._asdict()}
 
 
