@@ -194,3 +194,18 @@ def test_clips_can_be_left_early_and_tells_of_failures(folder, tmp_path, caplog)
         next(vidpack.clips(tmp_path, device="cpu", strict=True))
     with pytest.raises(vidpack.UsageError, match=r"prune is an option of vidpack\.convert"):
         vidpack.clips(tmp_path, prune=True)
+
+
+def test_clips_tells_of_every_video_and_segment_that_gives_none(tmp_path, caplog):
+    videos.write(tmp_path / "long.mp4", 8)
+    videos.write(tmp_path / "short.mp4", 2)
+    rows = "long.mp4,0,1", "long.mp4,5,6", "short.mp4,0,1", "lost.mp4,0,1"
+    (tmp_path / "labels.csv").write_text("\n".join(["path,start,end", *rows]))
+    options = {"labels": tmp_path / "labels.csv", "short": "skip", "strict": True}
+    (batch,) = vidpack.clips(tmp_path, device="cpu", seq=4, size=8, **options)
+    assert [info.path for info in batch.info] == ["long.mp4"] * 2
+    assert caplog.messages[-3:] == [
+        "1 video listed but missing, such as lost.mp4",
+        "long.mp4: no frame lies in 1 segment",
+        "short.mp4: skipped: shorter than a clip",
+    ]

@@ -16,9 +16,11 @@ from vidpack.job.inputs import Inputs, gather_inputs
 from vidpack.job.options import RUN_OPTIONS, RunOptions, split_options
 from vidpack.job.report import ClipBatch, Listener
 from vidpack.paths import user_path
+from vidpack.recipe.describe import counted
 from vidpack.recipe.options import parse_value, whole
 from vidpack.recipe.recipe import Recipe
 from vidpack.recipe.resolve import resolve_recipe
+from vidpack.recipe.sampling import Sample
 from vidpack.store.reader import ClipInfo
 from vidpack.work.in_process import Clip, InProcess, make_clips
 
@@ -49,6 +51,12 @@ def stream_clips(
     machine = InProcess(options.settings(recipe))
     for text in inputs.labelling.warnings:
         Listener().warn(text)
+    if missing := inputs.labelling.missing:
+        Listener().warn(
+            f"{counted(len(missing), 'video')} listed but missing, such as {missing[0]}"
+        )
+    for folder in inputs.listing.unreadable_folders:
+        Listener().warn(f"the folder {folder} can't be read, so its videos are passed over")
     if machine.fallback:
         Listener().warn(f"running on the CPU: {machine.fallback}")
     return _batches(_Stream(inputs, recipe, options, machine), batch)
@@ -90,7 +98,7 @@ class _Stream:
                 yield message.tensor, info
             elif not isinstance(message, str | VideoError):
                 raise message
-            elif self._options.strict:
+            elif self._options.strict and isinstance(message, VideoError):
                 raise VideoError(f"{path}: {message}")
             else:
                 Listener().warn(f"{path}: {message}")
@@ -115,8 +123,11 @@ class _Stream:
                     file = self.inputs.listing.root / path
                     segments = self.inputs.labelling.segments[path]
                     deliver = functools.partial(self._put, messages)
-                    if damage := make_clips(self.machine, tools, file, path, segments, deliver):
-                        deliver(f"it is damaged ({damage})")
+                    sample, damage = make_clips(self.machine, tools, file, path, segments, deliver)
+                    for omission in _omissions(self._recipe, sample, len(segments)):
+                        deliver(omission)
+                    if damage:
+                        deliver(VideoError(f"it is damaged ({damage})"))
                 except Exception as error:
                     self._put(messages, error)
                 self._put(messages, _END)
@@ -126,6 +137,14 @@ class _Stream:
             with contextlib.suppress(queue.Full):
                 return destination.put(message, timeout=0.1)
         raise _Abandoned
+
+
+def _omissions(recipe: Recipe, sample: Sample, segments: int) -> Iterator[str]:
+    if sample.short_segments and recipe.short == "skip":
+        what = f" {counted(sample.short_segments, 'segment')}" if segments > 1 else ""
+        yield f"skipped{what}: shorter than a clip"
+    if sample.empty_segments:
+        yield f"no frame lies in {counted(sample.empty_segments, 'segment')}"
 
 
 def _batches(stream: _Stream, size: int) -> Iterator[ClipBatch]:

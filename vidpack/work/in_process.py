@@ -14,7 +14,7 @@ from vidpack.decode.nvdec import DecoderPool, Nvdec
 from vidpack.decode.video import Decoding, StartAgain, Video
 from vidpack.errors import DeviceError, UsageError
 from vidpack.recipe.recipe import Recipe, clip_shape
-from vidpack.recipe.sampling import sample_video
+from vidpack.recipe.sampling import Sample, sample_video
 from vidpack.recipe.segment import Segment
 from vidpack.store.base import Columns
 from vidpack.transform.batched import BatchRenderer
@@ -127,8 +127,8 @@ def make_clips(
     path: str,
     segments: Sequence[Segment],
     deliver: Callable[[Clip], None],
-) -> str | None:
-    """Returns the video's damage, if any was seen."""
+) -> tuple[Sample, str | None]:
+    """Returns what was sampled, and the video's damage if any was seen."""
     assembler = _Assembler(tools.recipe, machine.arrays, deliver)
     with video_errors(file), Container(file) as container:
         video = Video(container, tools.decoding)
@@ -140,4 +140,4 @@ def make_clips(
             with contextlib.suppress(StartAgain):
                 pictures = video.pictures(np.unique(columns["frames"]))
                 render_rows(tools, segments, columns, pictures, assembler)
-                return video.damage
+                return sample, video.damage
