@@ -121,6 +121,9 @@ def test_class_ids_are_reconciled(tmp_path, has_label_file):
         table.write_text(json.dumps(rows))
         vidpack.convert(source, tmp_path / str(index), part=(index, 2), **options)
     assert vidpack.open(tmp_path / "0").classes == ["b", "c"]
+    if has_label_file:
+        vidpack.convert(source, tmp_path / "0", **options)
+        assert vidpack.open(tmp_path / "0").classes == ["b", "c", "a"]
     merge_parts([tmp_path / "0", tmp_path / "1"], tmp_path / "out")
     vidpack.convert(source, tmp_path / "single", **options)
     assert contents(tmp_path / "out") == contents(tmp_path / "single")
@@ -292,3 +295,25 @@ def test_the_sbatch_example(made, tmp_path):
     assert [submit(task, made / "videos", "out", *flags) for task in (0, 1)] == [0, 0]
     assert submit(0, "--merge", "out") == 0
     assert contents(tmp_path / "out") == contents(made / "zarr" / "single")
+
+
+def test_parts_from_before_and_after_a_label_edit_are_refused_until_rerun(tmp_path):
+    names, labels = [name_in_part("a", index, 2) for index in range(2)], tmp_path / "labels.csv"
+    for name in names:
+        videos.write(tmp_path / "videos" / name, 4)
+    labels.write_text("path,label\n{},0\n{},1\n".format(*names))
+    parts = convert_parts(tmp_path / "videos", tmp_path, 2, labels=labels)
+    labels.write_text("path,label\n{},1\n{},0\n".format(*names))
+    vidpack.convert(tmp_path / "videos", parts[1], **RECIPE)
+    with pytest.raises(UsageError, match="was edited between the runs"):
+        merge_parts(parts, tmp_path / "out")
+    vidpack.convert(tmp_path / "videos", parts[0], **RECIPE)
+    merge_parts(parts, tmp_path / "out")
+    merged = vidpack.open(tmp_path / "out")
+    assert {merged.info(row).path: merged[row][1] for row in (0, 1)} == {names[0]: 1, names[1]: 0}
+
+
+def test_a_part_that_was_filtered_otherwise_is_refused(made, parts, tmp_path):
+    vidpack.convert(made / "videos", parts[0], part="0/3", include="a", overwrite=True, **RECIPE)
+    with pytest.raises(UsageError, match="--include is a in one"):
+        merge_parts(parts, tmp_path / "out")

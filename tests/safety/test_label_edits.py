@@ -76,3 +76,45 @@ def test_the_label_file_may_move_along_with_input(made):
     hidden.rename(home / "labels.csv")
     assert made.convert().videos_unchanged == 2
     assert plain_rows(made.out) == before
+
+
+def test_the_list_of_another_set_needs_append(made):
+    made.put("c.mp4", 30)
+    (test := made.root / "test.csv").write_text("path,label\nc.mp4,run\n")
+    with pytest.raises(vidpack.UsageError, match=r"test\.csv lists none of the dataset's videos"):
+        made.convert(labels=test, prune=True)
+    made.convert(labels=test, append=True)
+    assert made.numbers() == [10, 12, 20, 22, 30]
+
+
+def test_an_edit_that_changes_no_clip_is_warned_of_once(made, caplog):
+    for expected in (True, False):
+        caplog.clear()
+        relabel(made, "a.mp4,run,0,1", "b.mp4,sit,0,1", header="path,label,onset_ms,offset_ms")
+        assert ("onset_ms" in caplog.text) == expected
+
+
+def test_a_validation_set_gives_the_training_sets_kind_of_label(made):
+    (table := made.root / "train.json").write_text('[{"path": "a.mp4", "label": ["run", "sit"]}]')
+    train = made.root / "train"
+    vidpack.convert(made.videos, train, labels=table, **made.options)
+    made.convert(classes=train)
+    assert vidpack.open(made.out)[0][1].tolist() == [1, 0]
+
+
+def test_a_reused_recipe_that_repeats_the_split_is_warned_of(made, caplog):
+    lines, train = ("a.mp4,run,train", "b.mp4,sit,val"), made.out
+    options = {"labels": made.root / "labels.csv", "overwrite": True}
+    relabel(made, *lines, header="path,label,split", split="train", **options)
+    made.out, recipe = made.root / "val", vidpack.open(train).recipe
+    made.convert(classes=train, **options, **dict(recipe, split="val"))
+    assert (made.numbers(), caplog.text) == ([20, 22], "")
+    made.convert(classes=train, **options, **recipe)
+    assert "they hold the same videos" in caplog.text
+
+
+def test_point_pairs_refuse_crops(made):
+    row = 'a.mp4,run,"[[0, 0, 0, 0], [9, 0, 9, 0], [0, 9, 0, 9]]"'
+    options = {"labels": made.root / "labels.csv", "overwrite": True, "crops": 3}
+    with pytest.raises(vidpack.UsageError, match="drop --crops"):
+        relabel(made, row, header="path,label,points", **options)

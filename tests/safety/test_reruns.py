@@ -191,6 +191,35 @@ def test_append_refuses_another_video_of_the_same_name(made):
         made.convert(append=True)
 
 
+def test_each_source_may_change_its_own_videos_and_no_others(made):
+    first, made.videos = made.videos, made.root / "other"
+    made.put("owl/a.mp4", 40)
+    made.convert(append=True)
+    made.put("cat/a.mp4", 50)
+    with pytest.raises(vidpack.UsageError, match=r"different video named cat/a\.mp4"):
+        made.convert(append=True)
+    made.videos = made.videos.rename(made.root / "moved")
+    made.put("owl/b.mp4", 60)
+    made.convert(append=True, exclude="cat")
+    made.put("owl/a.mp4", 70)
+    made.convert(append=True, exclude="cat")
+    made.videos = first
+    made.put("dog/c.mp4", 80)
+    made.convert(append=True)
+    assert made.numbers() == [*ALL[:4], 80, 70, 60]
+
+
+def test_a_broken_file_in_common_does_not_make_two_folders_one(made):
+    made.put("cat/broken.mp4")
+    made.convert()
+    made.videos = made.root / "other"
+    made.put("cat/broken.mp4")
+    made.put("cat/a.mp4", 40)
+    with pytest.raises(vidpack.UsageError, match="--append"):
+        made.convert()
+    assert made.numbers() == ALL
+
+
 def test_options_left_out_take_their_stored_values(made):
     made.put("dog/d.mp4", 40)
     vidpack.convert(made.videos, made.out, device="cpu")

@@ -19,7 +19,7 @@ _MOST_STAGED_BYTES = {"zarr": 12 * 2**30, "npy": 4 * 2**30}
 _WORK_FOR_A_REBUILD = 10
 
 
-def entry_for(item: Item, result: Converted | Failed, number: int) -> Entry:
+def entry_for(item: Item, result: Converted | Failed, number: int, source: int) -> Entry:
     """Without its rows, which the writer fills in."""
     reason: str | None
     if isinstance(result, Failed):
@@ -43,6 +43,7 @@ def entry_for(item: Item, result: Converted | Failed, number: int) -> Entry:
         rows=0,
         labels=labels_of(item.segments),
         segments=digest_of(item.segments),
+        source=source,
     )
 
 
@@ -144,7 +145,8 @@ class Committer:
 
     def _appended(self, item: Item, result: Converted | Failed) -> Video:
         number = item.before.id if item.before else self._writer.ledger.take_id()
-        return entry_for(item, result, number), None if isinstance(result, Failed) else result.rows
+        entry = entry_for(item, result, number, self._origin.source)
+        return entry, None if isinstance(result, Failed) else result.rows
 
     def _note_replacement(self, item: Item, result: Converted | Failed) -> None:
         assert item.before

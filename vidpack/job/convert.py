@@ -14,7 +14,8 @@ from vidpack.job.commit import Committer
 from vidpack.job.destination import choose_header, output_folder
 from vidpack.job.inputs import gather_inputs
 from vidpack.job.options import RunOptions, split_options
-from vidpack.job.plan import make_plan, require_same_folder
+from vidpack.job.plan import make_plan
+from vidpack.job.provenance import require_own_videos, with_sources
 from vidpack.job.report import Listener, Report, limiting_stage
 from vidpack.job.schedule import Scheduler
 from vidpack.job.space import (
@@ -31,7 +32,7 @@ from vidpack.recipe.describe import counted, size_in_words
 from vidpack.recipe.recipe import clip_bytes
 from vidpack.store.base import Store
 from vidpack.store.formats import open_store, store_type
-from vidpack.store.ledger import Ledger, read_origin
+from vidpack.store.ledger import Ledger, Origin, read_origin
 from vidpack.store.site import require_vacant
 from vidpack.store.verify import find_faults, videos_in
 from vidpack.store.writer import Writer
@@ -117,8 +118,8 @@ class _Run:
         self._folder, self._options, self._listener = folder, options, listener
         self._store = store = stored[0] if stored else None
         header = choose_header(store.header if store else None, layers, options)
-        before = read_origin(store.book) if store else None
-        self._inputs = inputs = gather_inputs(
+        before = read_origin(store.book) if store else Origin()
+        inputs = gather_inputs(
             source,
             header.recipe,
             options,
@@ -127,10 +128,10 @@ class _Run:
             known_classes=header.classes,
         )
         entries = list(stored[1].entries.values()) if stored else []
-        if before:
-            require_same_folder(inputs, before, entries, options)
+        self._inputs = inputs = with_sources(inputs, before, entries, options)
         self._is_damaged, broken = self._check(*stored) if stored else (False, set())
         self._plan = make_plan(inputs, entries, options, broken)
+        require_own_videos(inputs, self._plan.items)
         multi_label = inputs.labelling.multi_label or header.multi_label
         classes = tuple(inputs.labelling.classes)
         self._header = replace(header, classes=classes, multi_label=multi_label)
@@ -138,6 +139,12 @@ class _Run:
         self._report.clips = store.rows if store else 0
         self._report.bytes_free = free_bytes(folder)
         tally_plan(self._report, self._plan, inputs, listener)
+        # A nightly run that finds nothing to do has nothing new to say.
+        has_news = self._plan.items or self._plan.relabelled or self._plan.removed
+        is_edited = inputs.origin.labels_fingerprint != before.labels_fingerprint
+        if has_news or is_edited or options.dry_run:
+            for warning in inputs.labelling.warnings:
+                listener.warn(warning)
 
     def rehearse(self) -> Report:
         report, items = self._report, self._plan.items

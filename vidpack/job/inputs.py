@@ -1,17 +1,18 @@
 """What a run is asked to convert: the videos, with their labels."""
 
+import hashlib
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from vidpack.errors import UsageError
 from vidpack.job.options import RunOptions
 from vidpack.recipe.recipe import Recipe
-from vidpack.sources.discover import Listing, discover, part_of, select
+from vidpack.sources.discover import Listing, discover, fingerprint, part_of, select
 from vidpack.sources.labelling import Labelling, label_videos, read_class_file
 from vidpack.store.formats import open_store, store_type
-from vidpack.store.ledger import Origin
+from vidpack.store.ledger import Origin, read_origin
 
 
 @dataclass(frozen=True)
@@ -53,6 +54,13 @@ def gather_inputs(
         if not unsaid:
             raise
         raise UsageError(f"{error} (the dataset remembers {' and '.join(unsaid)})") from None
+    origin = origin._replace(labels_fingerprint=_labels_fingerprint(labels) if labels else None)
+    if classes and store_type(classes):
+        labelling = _as_sibling_of(classes, labelling, recipe, origin, output)
+    if recipe.crops > 1 and any(each.points for own in labelling.segments.values() for each in own):
+        raise UsageError(
+            "point pairs place the picture, so every crop would be alike: drop --crops"
+        )
     paths = select(sorted(labelling.segments), options.include, options.exclude)
     if origin.part:
         paths = [path for path in paths if part_of(path, origin.part[1]) == origin.part[0]]
@@ -83,7 +91,9 @@ def _origin(source: Path, options: RunOptions, before: Origin) -> Origin:
     is_same_file = Path(labels or "").name == Path(before.labels or "").name
     labels_format = options.labels_format or (before.labels_format if is_same_file else None)
     classes = remembered(options.classes) or followed(before.classes)
-    return Origin(str(source.resolve()), labels, labels_format, classes, part)
+    filters = {"include": sorted(options.include), "exclude": sorted(options.exclude)}
+    origin = Origin(str(source.resolve()), labels, labels_format, classes, part)
+    return origin._replace(filters=filters) if part and any(filters.values()) else origin
 
 
 def _found(remembered: str | None, root: Path, flag: str, *, is_new: bool) -> Path | None:
@@ -102,3 +112,26 @@ def _found(remembered: str | None, root: Path, flag: str, *, is_new: bool) -> Pa
 
 def _pinned_classes(path: Path) -> Sequence[str]:
     return open_store(path).header.classes if store_type(path) else read_class_file(path)
+
+
+def _labels_fingerprint(path: Path) -> str | None:
+    if not path.is_dir():
+        return fingerprint(path)
+    parts = "".join(str(fingerprint(file)) for file in sorted(path.glob("*.txt")))
+    return hashlib.sha256(parts.encode()).hexdigest()[:32]
+
+
+def _as_sibling_of(
+    dataset: Path, labelling: Labelling, recipe: Recipe, origin: Origin, output: Path | None
+) -> Labelling:
+    """A validation set gives the same kind of label as the training set that it takes ids from."""
+    store, warnings = open_store(dataset), list(labelling.warnings)
+    if output and recipe.split and dataset.resolve() != output:
+        theirs = read_origin(store.book)
+        has_same_videos = theirs.input == origin.input and theirs.labels == origin.labels
+        if has_same_videos and store.header.recipe.split == recipe.split:
+            warnings.append(
+                f"--split is {recipe.split} here as in {dataset}: they hold the same videos"
+            )
+    multi_label = labelling.multi_label or store.header.multi_label
+    return replace(labelling, multi_label=multi_label, warnings=warnings)

@@ -100,7 +100,7 @@ def _is_merged_already(writer: Writer, header: Header, moves: Sequence[_Move]) -
 
 def _write(writer: Writer, header: Header, parts: Sequence[Writer], moves: Sequence[_Move]) -> None:
     _require_room(writer.folder, header, parts)
-    origin = parts[0].origin._replace(part=None, is_complete=False)
+    origin = parts[0].origin._replace(part=None, is_complete=False, filters=None)
     if writer.folder.exists() and not writer.exists:
         # An empty folder would be filled in place, where a kill leaves half a merge to be seen.
         writer.site.require_swappable()

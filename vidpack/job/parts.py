@@ -104,6 +104,7 @@ def _facts(part: Writer) -> dict[str, object]:
     header, origin = part.store.header, part.origin
     options = {"format": header.format, "compress": header.compress, **header.recipe}
     options |= {name: getattr(origin, name) for name in ("labels", "labels_format", "classes")}
+    options |= {name: (origin.filters or {}).get(name) or None for name in ("include", "exclude")}
     return {"INPUT": origin.input} | {flag(name): value for name, value in options.items()}
 
 
@@ -117,6 +118,11 @@ def _require_alike(first: Writer, part: Writer) -> None:
         raise UsageError(
             f"{first.folder} and {part.folder} don't belong together ({'; '.join(differences)}): "
             "convert every part with the same command"
+        )
+    if first.origin.labels_fingerprint != part.origin.labels_fingerprint:
+        raise UsageError(
+            f"{first.origin.labels} was edited between the runs of {first.folder} and "
+            f"{part.folder}: run every part's convert again, which redoes only what changed"
         )
 
 

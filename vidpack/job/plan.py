@@ -15,7 +15,7 @@ from vidpack.job.options import RunOptions
 from vidpack.recipe.describe import counted
 from vidpack.recipe.segment import Segment
 from vidpack.sources.discover import UNREACHABLE, Stamp, fingerprint
-from vidpack.store.ledger import FAILED, OK, Entry, Origin
+from vidpack.store.ledger import FAILED, OK, Entry
 
 CLIPS_KEPT = "; the clips of its earlier version stay until --prune"
 _HASHING_THREADS = 8
@@ -114,29 +114,6 @@ def make_plan(
     if plan.unchanged < len(entries) or options.prune:
         _find_gone(plan, inputs, entries, options)
     return plan
-
-
-def require_same_folder(
-    inputs: Inputs, before: Origin, entries: Collection[Entry], options: RunOptions
-) -> None:
-    if not entries or before.input == inputs.origin.input:
-        return
-    videos = inputs.listing.videos
-    namesakes = [entry for entry in entries if entry.path in videos]
-    for entry in namesakes:
-        stamp, file = videos[entry.path], inputs.listing.root / entry.path
-        if stamp.size == entry.size and fingerprint(file) == entry.fingerprint:
-            return
-    if not options.append:
-        raise UsageError(
-            f"the dataset was made from {before.input or 'another folder'}, and none of its videos "
-            "is in INPUT: choose another -o, or add --append to put both in one dataset"
-        )
-    if namesakes:
-        raise UsageError(
-            f"the dataset already has a different video named {namesakes[0].path}: "
-            "convert a folder that holds both folders, so that the paths differ"
-        )
 
 
 def _age(root: Path, item: Item) -> float:

@@ -20,9 +20,6 @@ def tally_plan(report: Report, plan: Plan, inputs: Inputs, listener: Listener) -
     report.clips_removed = sum(entry.rows for entry in plan.removed.values())
     for folder in inputs.listing.unreadable_folders:
         listener.warn(f"the folder {folder} can't be read, so its videos are passed over")
-    # A nightly run that finds nothing to do has nothing new to say.
-    for warning in labelling.warnings if plan.items or plan.relabelled else ():
-        listener.warn(warning)
 
 
 def tally_result(report: Report, item: Item, result: Final, listener: Listener) -> None:

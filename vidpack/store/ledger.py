@@ -34,6 +34,8 @@ class Entry(NamedTuple):
     """The class ids of each segment."""
     segments: str | None
     """A digest of the segments' times and regions; None for the whole video as it is."""
+    source: int = 0
+    """Which of the dataset's INPUT folders it came from."""
 
     @property
     def row_range(self) -> range:
@@ -49,6 +51,15 @@ class Origin(NamedTuple):
     classes: str | None = None
     part: list[int] | None = None
     is_complete: bool = False
+    sources: list[str | None] | None = None
+    """Where each source was last seen, once there are several."""
+    labels_fingerprint: str | None = None
+    filters: dict[str, list[str]] | None = None
+    """A part's --include and --exclude."""
+
+    @property
+    def source(self) -> int:
+        return self.sources.index(self.input) if self.sources else 0
 
 
 class Ledger:
