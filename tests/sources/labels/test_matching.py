@@ -94,3 +94,49 @@ def test_many_videos_that_share_a_file_name(label):
     paths = [f"all/{number}/clip.mp4" for number in range(20_000)]
     result = label(table(*(f"{number}/clip" for number in range(20_000))), paths)
     assert ids(result) == {path: [(number,)] for number, path in enumerate(paths)}
+
+
+def in_val(label, names, paths):
+    return label(table(*names), paths, name="videos/val/labels.csv")
+
+
+@pytest.mark.parametrize(
+    ("names", "paths"),
+    [
+        (["1.mp4", "2.mp4"], ["val/1.mp4", "train/2.mp4", "train/1.mp4"]),
+        (["1.mp4", "2.mp4"], ["val/1.mp4", "1.mp4", "2.mp4"]),
+        (["1", "2"], ["val/cat/1.mp4", "train/cat/1.mp4", "train/cat/2.mp4"]),
+        (["cat/1.mp4", "cat/2.mp4"], ["val/cat/1.mp4", "cat/2.mp4"]),
+    ],
+)
+def test_a_file_beside_its_videos_borrows_none_from_another_folder(label, names, paths):
+    result = in_val(label, names, paths)
+    assert (ids(result), result.missing) == ({paths[0]: [(0,)]}, names[1:])
+    assert warned(result, f"line 3: '{names[1]}' is not in the label file's folder")
+
+
+def test_a_split_without_videos_borrows_none_from_another(label):
+    with pytest.raises(UsageError, match="matches no video"):
+        in_val(label, ["1.mp4"], ["train/1.mp4"])
+
+
+@pytest.mark.parametrize(
+    ("names", "paths"),
+    [
+        (["1.mp4", "train/2.mp4"], ["val/1.mp4", "train/2.mp4"]),
+        (["1.mp4", "../train/2.mp4"], ["val/1.mp4", "train/2.mp4"]),
+        (["val/1.mp4", "1.mp4"], ["val/1.mp4", "1.mp4"]),
+        (["1.mp4", "2.mp4"], ["all/1.mp4", "all/2.mp4", "val/sample.mp4"]),
+    ],
+)
+def test_a_file_in_a_subfolder_can_list_videos_elsewhere(label, names, paths):
+    result = in_val(label, names, paths)
+    assert (ids(result), result.warnings) == ({paths[0]: [(0,)], paths[1]: [(1,)]}, [])
+
+
+def test_the_mend_for_an_ambiguous_name_works(label):
+    paths = ["x/a.mp4", "y/a.mp4"]
+    with pytest.raises(UsageError, match=r"write its whole path .* or move the other out of"):
+        label(table("a"), paths)
+    assert list(label(table("x/a.mp4"), paths).segments) == ["x/a.mp4"]
+    assert list(label(table("a"), paths[:1]).segments) == ["x/a.mp4"]

@@ -4,13 +4,14 @@ import os
 import posixpath
 import re
 import unicodedata
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from enum import IntEnum
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
 from vidpack.sources.labels.names import without_video_suffix
+from vidpack.sources.labels.splits import STANDARD_SPLITS, split_key
 
 _ELSEWHERE = re.compile(r"[A-Za-z]:/|[A-Za-z][A-Za-z0-9+]+:/|~/")
 
@@ -41,6 +42,7 @@ class VideoIndex:
 
     def __init__(self, paths: Sequence[str], root: Path, label_file: Path) -> None:
         self._paths = paths
+        self._root, self._label_file = root, label_file
         self._exact = set(paths)
         # As typed and with links resolved: a row's absolute path may follow either.
         self._roots = [_plain(form(root)).rstrip("/") + "/" for form in _PATH_FORMS]
@@ -53,13 +55,34 @@ class VideoIndex:
     def match(self, name: str) -> Match:
         if name in self._exact and not self._is_metadata:
             return Match((name,))
-        relative = posixpath.normpath(_plain(name).replace("\\", "/"))
+        relative = _normal(name)
         if _ELSEWHERE.match(relative):
             return _OUTSIDE
         if relative.startswith(("/", "../")) or relative == ".." or self._is_metadata:
             inside = self._from_label_folder(relative)
             return _OUTSIDE if inside is None else self._look_up([inside], None)
         return self._look_up([relative, *self._other_anchors(relative)], relative)
+
+    def of_label_folder(self, names: Iterable[str]) -> "VideoIndex | None":
+        """The videos beside and below a label file, unless `names` plainly count from INPUT."""
+        folder = self._label_folder
+        if not folder or self._is_metadata:
+            return None
+        own = [path for path in self._paths if _plain(path).startswith(folder)]
+        if not own or any(_normal(name).startswith(folder) for name in names):
+            return None
+        return VideoIndex(own, self._root, self._label_file)
+
+    def is_of_another_split(self, video: str) -> bool:
+        """True of "train/a.mp4" when the label file lies in "val/"."""
+        if not self._label_folder:
+            return False
+        parent, _, own = self._label_folder.rstrip("/").rpartition("/")
+        prefix = f"{parent}/" if parent else ""
+        if split_key(own) not in STANDARD_SPLITS or not video.startswith(prefix):
+            return False
+        sibling = video.removeprefix(prefix).partition("/")[0]
+        return sibling != own and split_key(sibling) in STANDARD_SPLITS
 
     def _other_anchors(self, relative: str) -> Iterator[str]:
         """The path as seen from the label file's folder, or from a folder above INPUT."""
@@ -132,6 +155,10 @@ def _plain(path: str) -> str:
     if re.search("[\udc80-\udcff]", path):
         path = "/".join(map(_decoded, path.split("/")))
     return unicodedata.normalize("NFC", path).replace("\xa0", " ")
+
+
+def _normal(name: str) -> str:
+    return posixpath.normpath(_plain(name).replace("\\", "/"))
 
 
 def _decoded(name: str) -> str:

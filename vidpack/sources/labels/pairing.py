@@ -20,7 +20,7 @@ def pair_videos(
     listing: Listing, chosen: Sequence[Row], paths: Sequence[str], root: Path, file: Path
 ) -> Pairing:
     """Rows of other splits only count as listing a video, so their faults stop nothing."""
-    matches, renamed = _match_names(listing, VideoIndex(paths, root, file))
+    matches, renamed, namesakes = _match_near_label_file(listing, VideoIndex(paths, root, file))
     best_fit: dict[str, Fit] = {}
     for match in matches.values():
         for video in match.videos:
@@ -47,6 +47,12 @@ def pair_videos(
             raise fault(file, row.place, f"{cause} {shown(video)}; give its exact name")
 
     warnings = []
+    if stray := next((name for name in missing if name in namesakes), ""):
+        warnings.append(
+            f"{file}, {where(first_rows[stray].place)}: {shown(stray)} is not in the label file's "
+            f"folder, so it counts as missing; if {shown(namesakes[stray])} is meant, "
+            "give its whole path"
+        )
     if loose:
         video, row = next(iter(loose.items()))
         warnings.append(
@@ -61,11 +67,45 @@ def pair_videos(
     return Pairing(video_of, missing, [path for path in paths if path not in best_fit], warnings)
 
 
-def _match_names(listing: Listing, index: VideoIndex) -> tuple[dict[str, Match], set[str]]:
+def _match_near_label_file(
+    listing: Listing, index: VideoIndex
+) -> tuple[dict[str, Match], set[str], dict[str, str]]:
+    """A file that lists videos of its own folder borrows none of the same name from another.
+
+    Adds to the results of `_match_names` the videos that were not borrowed, by name.
+    """
+    names = list(dict.fromkeys(row.name for row in listing.rows))
+    own_index = index.of_label_folder(names)
+    matches, renamed = _match_names(listing, names, own_index) if own_index else ({}, set())
+    found = [name for name, match in matches.items() if match.videos]
+    own_folders = {_folder(name) for name in found} | {""}
+    absent = [name for name in names if not matches[name].videos] if found else names
+    elsewhere, renamed_elsewhere = _match_names(listing, absent, index)
+    matches |= elsewhere
+    namesakes = {}
+    for name, match in elsewhere.items():
+        if not match.videos:
+            continue
+        if match.fit is Fit.WHOLE_PATH:
+            is_borrowed = bool(found) and _folder(name) in own_folders
+        else:
+            is_borrowed = bool(found) or all(map(index.is_of_another_split, match.videos))
+        if is_borrowed:
+            matches[name], namesakes[name] = Match(()), match.videos[0]
+    return matches, renamed | renamed_elsewhere, namesakes
+
+
+def _folder(name: str) -> str:
+    return name.replace("\\", "/").removeprefix("./").rpartition("/")[0]
+
+
+def _match_names(
+    listing: Listing, names: Sequence[str], index: VideoIndex
+) -> tuple[dict[str, Match], set[str]]:
     """Each name's match, and the names that matched only in another of the format's forms."""
     matches: dict[str, Match] = {}
     renamed = set()
-    for name in dict.fromkeys(row.name for row in listing.rows):
+    for name in names:
         match = index.match(name)
         if not match.videos and not match.is_outside:
             for other_name in listing.other_names(name):
@@ -88,5 +128,5 @@ def _refuse_doubt(match: Match, row: Row, root: Path, file: Path) -> None:
             file,
             row.place,
             f"{shown(row.name)} could be {first} or {second}; "
-            "give its whole path, or leave one out with --exclude",
+            f"write its whole path with the extension, or move the other out of {root}",
         )
