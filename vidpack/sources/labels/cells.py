@@ -10,9 +10,19 @@ from vidpack.sources.labels.rows import shown
 
 _CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f]")
 _SPREADSHEET_ERRORS = frozenset({"#NAME?", "#REF!", "#VALUE!", "#N/A"})
-_WHOLE_NUMBERS = re.compile(r"[0-9]+(\s+[0-9]+)+")
+_WHOLE_NUMBERS = re.compile(r"[0-9]+(\.0*)?(\s+[0-9]+(\.0*)?)+")
+_SPACED_VALUES = re.compile(r"((-?[0-9][-+0-9.e]*+|True|False)\s*)+")
 _LIST_ITEM = re.compile(r"""'([^']*)'|"([^"]*)"|([^,;\s][^,;]*)""")
 _BRACKETED = re.compile(r"\[([^\[\]]*)\]")
+# As Python prints a list, tuple or set. "(laughs)" and "(1)" are names.
+_LITERAL = re.compile(
+    r"(?!\([0-9.]+\))[\[({]"
+    r"""((?:\s*+(?:'[^']*'|"[^"]*"|-?[0-9][0-9.]*+|True|False)\s*+,?)*+)\s*[\])}]"""
+)
+_UNQUOTED_TUPLE = re.compile(r"[({]([^(){},]*,[^(){}]*)[)}]")
+_NUMPY_SCALAR = re.compile(r"""\bnp\.\w+\(('[^']*'|"[^"]*"|[^()]*)\)""")
+# A comma in brackets belongs to the name: "climb (e.g., a mountain)".
+_BETWEEN_COMMAS = re.compile(r"(?:\([^();|]*\)|[^;|,])+")
 
 
 def text_of(cell: Any) -> str:
@@ -58,12 +68,16 @@ def labels_of(cell: Any, *, commas_separate: bool = False) -> tuple[str, ...]:
 
 @functools.lru_cache(maxsize=1 << 16)
 def _split_labels(text: str, commas_separate: bool) -> tuple[str, ...]:
-    if listed := _BRACKETED.fullmatch(text):
+    text = "[]" if text == "set()" else _NUMPY_SCALAR.sub(r"\1", text)
+    listed = _BRACKETED.fullmatch(text) or _LITERAL.fullmatch(text)
+    if commas_separate and not listed:
+        listed = _UNQUOTED_TUPLE.fullmatch(text)
+    if listed:
         inner = listed[1].strip()
         items = ["".join(groups) for groups in _LIST_ITEM.findall(inner)]
-        parts = inner.split() if _WHOLE_NUMBERS.fullmatch(inner) else items
+        parts = inner.split() if _SPACED_VALUES.fullmatch(inner) else items
     elif _WHOLE_NUMBERS.fullmatch(text):
         parts = text.split()
     else:
-        parts = re.split(r"[;|,]" if commas_separate else r"[;|]", text)
+        parts = _BETWEEN_COMMAS.findall(text) if commas_separate else re.split(r"[;|]", text)
     return tuple(label for part in parts for label in one_label(part))
