@@ -137,3 +137,61 @@ def test_a_single_column_may_have_a_heading(classes_in):
 def test_faulty_class_files(classes_in, content, message):
     with pytest.raises(UsageError, match=message):
         classes_in(content)
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "Classes:\n\nwalk\nsit\n",
+        "class_name\nwalk\nsit\n",
+        "labels\nwalk\nsit\n",
+        "names:\n  - walk\n  - sit\n",
+        "names:\n  0: walk\n  1: sit\n",
+    ],
+)
+def test_a_heading_is_not_a_class(classes_in, content):
+    assert classes_in(content) == ["walk", "sit"]
+
+
+@pytest.mark.parametrize("labels", [("x", "y"), ("0", "1")])
+@pytest.mark.parametrize("top", ["name", "Action", "Our classes", "Gestures v2\n"])
+def test_a_possible_heading_that_no_label_uses_is_refused(label, classes_in, top, labels):
+    with pytest.raises(UsageError, match=r"classes.txt, line 1: .* could be a heading or class 0"):
+        label(rows(*labels), pinned_classes=classes_in(f"{top}\nx\ny\n"))
+
+
+@pytest.mark.parametrize(
+    ("content", "labels", "expected"),
+    [
+        ("name\nx\ny\n", ("name", "y"), 0),
+        ("name\nx\ny\n", ("0", "2"), 0),
+        ("0 name\n1 x\n2 y\n", ("x", "y"), 1),
+        ('["name", "x", "y"]', ("x", "y"), 1),
+    ],
+)
+def test_a_class_may_be_called_name(label, classes_in, content, labels, expected):
+    result = label(rows(*labels), pinned_classes=classes_in(content))
+    assert (ids(result), result.warnings) == ({"a.mp4": [(expected,)], "b.mp4": [(2,)]}, [])
+
+
+SPLITS = "path,label,split\na.mp4,dog,train\nb.mp4,ant,val\n"
+
+
+@pytest.mark.parametrize("known", [["dog"], ["cat", "dog"]])
+def test_kept_ids_that_a_new_dataset_would_not_get_warn(label, known):
+    train = label(SPLITS, split="train", known_classes=known)
+    assert warned(train, "make the other splits with --classes THIS_DATASET")
+    assert label(SPLITS, split="val", pinned_classes=train.classes).classes == train.classes
+
+
+@pytest.mark.parametrize(
+    ("content", "options"),
+    [
+        (SPLITS, {"split": "train", "known_classes": ["ant"]}),
+        (SPLITS, {"split": "train", "known_classes": ["ant", "dog", "gone"]}),
+        (SPLITS, {"split": "train", "known_classes": ["dog"], "pinned_classes": ["dog", "ant"]}),
+        (rows("dog", "ant"), {"known_classes": ["dog"]}),
+    ],
+)
+def test_kept_ids_that_mislead_no_sibling_do_not_warn(label, content, options):
+    assert not label(content, **options).warnings

@@ -11,8 +11,9 @@ from vidpack.sources.labels.formats import read_listing
 from vidpack.sources.labels.names import VIDEO_SUFFIX
 from vidpack.sources.labels.pairing import pair_videos
 from vidpack.sources.labels.result import Labelling
+from vidpack.sources.labels.rival_names import with_the_right_names
 from vidpack.sources.labels.rows import Listing, Row, fault, shown, some, tally, where
-from vidpack.sources.labels.splits import is_named_in, split_key
+from vidpack.sources.labels.splits import is_named_in, split_key, splits_named_in
 
 LabelIds = dict[tuple[str, ...], tuple[int, ...]]
 
@@ -27,6 +28,7 @@ def label_from_file(
     known: Sequence[str],
 ) -> Labelling:
     format_name, listing = read_listing(file, given_format, split)
+    listing = with_the_right_names(file, listing, paths)
     warnings = list(listing.warnings)
     if len(listing.rows) > 1 and _is_total(last := listing.rows[-1], paths):
         warnings.append(f"{file}, {where(last.place)}: the row of totals was passed over")
@@ -44,11 +46,12 @@ def label_from_file(
     ids = ClassIds(labels, pinned=pinned, known=known, numbering=listing.numbering)
     ids_of = _label_ids(file, rows, ids)
     if not ids.numeric and pinned is None and not listing.numbering:
-        warnings += _spelling_warnings(file, labels)
+        warnings += _spelling_warnings(file, labels - ids.gap_marks)
+        if known and any(row.split for row in listing.rows):
+            warnings += _kept_id_warnings(file, labels - ids.gap_marks, ids.classes)
     if ids.numeric:
         warnings += _counted_from_one_warnings(file, rows, pairing.video_of, ids_of, ids.classes)
-    if any(ids_of.values()) and (unlabelled := [row for row in rows if not ids_of[row.labels]]):
-        warnings.append(f"{file}: rows with no label get -1 ({tally(unlabelled)})")
+    warnings += _no_label_warnings(file, rows, ids_of, ids.gap_marks)
 
     return Labelling(
         format_name,
@@ -83,6 +86,11 @@ def _rows_of_split(
     if not splits:
         if is_named_in(split, file.stem):
             return rows
+        if len(named := splits_named_in(file.stem)) > 1:
+            raise UsageError(
+                f"{file} is named after {some(named)}, but no column says which rows are "
+                f"{split!r}; name that column 'split', or leave --split out"
+            )
         raise UsageError(f"{file} has no splits to pick {split!r} from; leave --split out")
     wanted = split_key(split)
     if wanted not in splits:
@@ -180,6 +188,30 @@ def _distinct(
             relabelled.append(row)
         seen.add(ids_of[row.labels])
         yield row
+
+
+def _no_label_warnings(
+    file: Path, rows: list[Row], ids_of: LabelIds, gap_marks: frozenset[str]
+) -> Iterator[str]:
+    if gap_marks and (marked := [row for row in rows if gap_marks.intersection(row.labels)]):
+        yield (
+            f"{file}: {some(sorted(gap_marks))} was read as no label ({tally(marked)}); "
+            "if it is a class, list it in a --classes file"
+        )
+        rows = [row for row in rows if gap_marks.isdisjoint(row.labels)]
+    if any(ids_of.values()) and (unlabelled := [row for row in rows if not ids_of[row.labels]]):
+        yield f"{file}: rows with no label get -1 ({tally(unlabelled)})"
+
+
+def _kept_id_warnings(file: Path, labels: Collection[str], classes: list[str]) -> Iterator[str]:
+    for fresh_id, name in enumerate(sorted(labels)):
+        if classes[fresh_id] != name:
+            yield (
+                f"{shown(name)} is class {classes.index(name)} in this dataset, which keeps its "
+                f"ids, but would be {fresh_id} in a new one from {file}; "
+                "make the other splits with --classes THIS_DATASET"
+            )
+            return
 
 
 def _spelling_warnings(file: Path, labels: Collection[str]) -> Iterator[str]:

@@ -7,8 +7,14 @@ from typing import Any
 
 from vidpack.errors import UsageError
 from vidpack.sources.labels.cells import class_name, text_of
+from vidpack.sources.labels.class_headings import (
+    NAME_COLUMNS,
+    ClassesInDoubt,
+    may_start_with_heading,
+    starts_with_heading,
+)
 from vidpack.sources.labels.class_ids import class_number, numbering_from
-from vidpack.sources.labels.columns import LABEL, LABEL_ID, column_name
+from vidpack.sources.labels.columns import LABEL_ID, column_name
 from vidpack.sources.labels.json_tables import is_json, json_values
 from vidpack.sources.labels.names import VIDEO_SUFFIX
 from vidpack.sources.labels.rows import Place, fault, shown
@@ -19,7 +25,6 @@ from vidpack.sources.labels.text import TextFile, read_text
 Entry = tuple[Place, Any, Any]
 
 _ID_COLUMNS = (*LABEL_ID, "id", "index", "idx")
-_NAME_COLUMNS = ("name", "key", *LABEL)
 _NOT_OF_A_CLASS = frozenset({"path", "file_name", "filename", "video_id", "youtube_id"})
 _NOT_OF_A_CLASS |= {"template", "annotations", "actions"}
 _ID_FIRST = re.compile(r"c?(?P<id>[0-9]+)(?:\s*[:,;]\s*|\.?\s+)(?P<name>\S.*)")
@@ -50,6 +55,10 @@ def read_classes(path: Path) -> list[str]:
     is_ucf101 = "classind" in path.name.casefold() or (1, "ApplyEyeMakeup") in pairs
     if is_ucf101 and min(pairs)[0] == 1:
         return numbering_from(path, {(id_ - 1, name): at for (id_, name), at in pairs.items()})
+    lines = _name_lines(file)
+    is_bare_list = len(lines) == len(classes) and _unquoted(lines[0][1]) == classes[0]
+    if is_bare_list and may_start_with_heading(lines):
+        return ClassesInDoubt(classes, path, lines[0][0])
     return classes
 
 
@@ -102,7 +111,7 @@ def _pbtxt_entries(file: TextFile) -> Iterator[Entry]:
 
 def _id_and_name(columns: list[str]) -> tuple[int, int] | None:
     ids = [columns.index(name) for name in _ID_COLUMNS if name in columns]
-    names = [columns.index(name) for name in _NAME_COLUMNS if name in columns]
+    names = [columns.index(name) for name in NAME_COLUMNS if name in columns]
     return (ids[0], names[0]) if ids and names and _NOT_OF_A_CLASS.isdisjoint(columns) else None
 
 
@@ -131,11 +140,16 @@ def _under_headings(
     return [(line, cells[found[0]], cells[found[1]]) for line, cells in rows]
 
 
+def _name_lines(file: TextFile) -> list[tuple[int, str]]:
+    return [(number, line.rstrip(",;")) for number, line in file.lines()]
+
+
 def _line_entries(file: TextFile) -> list[Entry]:
-    lines = [(number, line.rstrip(",;")) for number, line in file.lines()]
-    is_table = file.path.suffix.casefold() in (".csv", ".tsv")
-    if is_table and column_name(lines[0][1]) in _NAME_COLUMNS:
+    lines = _name_lines(file)
+    if starts_with_heading(file.path, lines):
         del lines[0]
+    if all(line.startswith("- ") for _, line in lines):
+        lines = [(number, line[2:].lstrip()) for number, line in lines]
     for pattern in (_ID_FIRST, _ID_LAST):
         found = [(number, pattern.fullmatch(line)) for number, line in lines]
         entries: list[Entry] = [(at, m["id"], _unquoted(m["name"])) for at, m in found if m]

@@ -6,15 +6,18 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 
 from vidpack.errors import UsageError
+from vidpack.sources.labels.class_headings import ClassesInDoubt
 from vidpack.sources.labels.rows import Place, fault, shown, some, where
 
 # Every id below the largest gets a name and a column of `multi_hot`.
 ID_LIMIT = 100_000
 NO_LABEL = -1
+# How R, pandas and databases write a gap. Other cases, such as "Na" and "Nan", can be names.
+NO_LABEL_MARKS = frozenset({"NA", "<NA>", "N/A", "n/a", "NaN", "nan", "NULL", "null", "-1"})
 
 _WHOLE_NUMBER = re.compile(r"([+-]?[0-9]{1,30})(\.0*)?")
 _FRACTION = re.compile(r"[+-]?[0-9]*[.,][0-9]+")
-_BLANKS = frozenset({"nan", "na", "n/a", "null"})
+_BLANKS = frozenset({"nan", "na", "<na>", "n/a", "null"})
 
 
 def class_number(label: str) -> int | None:
@@ -50,7 +53,7 @@ class ClassIds:
     """The class list for a set of labels, and each label's id in it.
 
     `labels` are those of every split, so that a file's splits agree on ids. `numbering` is the
-    format's own, and gives way to `pinned`.
+    format's own, and gives way to `pinned`. `gap_marks` are the labels that stand for none.
     """
 
     def __init__(
@@ -66,11 +69,17 @@ class ClassIds:
         fixed = list(numbering) if pinned is None else _with_names_from(pinned, numbering)
         self.classes = _merged(known, fixed)
         self.numeric = numbers_are_ids and _all_numbers(labels) and not _numbers_as_names(fixed)
+        self.gap_marks: frozenset[str] = frozenset()
+        if numbers_are_ids and not self.numeric:
+            self.gap_marks = NO_LABEL_MARKS.intersection(labels).difference(self.classes)
+        labels = set(labels) - self.gap_marks
+        if isinstance(pinned, ClassesInDoubt) and labels and not self._need_first(labels, pinned):
+            raise pinned.refusal()
         if self.numeric:
             if not self._is_pinned:
                 self._extend_to_numbers(labels)
         elif not fixed and not self._is_pinned:
-            self.classes += sorted(set(labels).difference(self.classes))
+            self.classes += sorted(labels.difference(self.classes))
         is_closed = self._is_pinned or (bool(fixed) and not self.numeric)
         self._allowed = self.classes[: len(fixed)] if is_closed else self.classes
         self._ids = {name: number for number, name in enumerate(self._allowed)}
@@ -78,10 +87,16 @@ class ClassIds:
 
     def ids_of(self, labels: Iterable[str]) -> tuple[int, ...]:
         look_up = self._id_of_number if self.numeric else self._id_of_name
-        ids = dict.fromkeys(map(look_up, labels))
+        ids = dict.fromkeys(look_up(label) for label in labels if label not in self.gap_marks)
         if NO_LABEL in ids and len(ids) > 1:
             raise UsageError("-1 means no label, but the row has others; remove it")
         return tuple(number for number in ids if number != NO_LABEL)
+
+    def _need_first(self, labels: Collection[str], classes: Sequence[str]) -> bool:
+        """Whether the labels would not fit the classes without the first."""
+        if self.numeric:
+            return len(classes) - 1 in map(class_number, labels)
+        return loose_name(classes[0]) in map(loose_name, labels)
 
     def _extend_to_numbers(self, labels: Collection[str]) -> None:
         numbers = {n for n in map(class_number, labels) if n is not None and 0 <= n < ID_LIMIT}

@@ -29,6 +29,14 @@ class Row(NamedTuple):
     points: tuple[PointPair, ...] | None = None
 
 
+class RivalColumn(NamedTuple):
+    """A column of video file names, one for each row, beside the column that the rows name."""
+
+    column: str
+    chosen_column: str
+    names: list[str]
+
+
 @dataclass(frozen=True)
 class Listing:
     """A label file's rows, and what its format knows about them."""
@@ -42,6 +50,7 @@ class Listing:
     # Further names that a row's video may have, and what to tell the user when one is taken.
     other_names: Callable[[str], Iterable[str]] = lambda name: ()
     other_name_warning: str = ""
+    rival: RivalColumn | None = None
     warnings: list[str] = field(default_factory=list)
 
 

@@ -5,6 +5,7 @@ import unicodedata
 
 STANDARD_SPLITS = ("train", "val", "test")
 
+_USUAL_SPLITS = frozenset({*STANDARD_SPLITS, "trainval", "dev", "holdout"})
 _SYNONYMS = {
     "training": "train",
     "valid": "val",
@@ -21,6 +22,15 @@ def split_key(name: str) -> str:
 
 
 def is_named_in(split: str, file_name: str) -> bool:
-    """Whether a file such as "trainlist01.txt" says that it is this split."""
-    words = re.findall(r"[^\W\d_]+", file_name.casefold())
-    return split_key(split) in {split_key(word.removesuffix("list")) for word in words}
+    """Whether a file such as "trainlist01.txt" says that it is this split and no other."""
+    wanted = split_key(split)
+    return wanted in _words(file_name) and {wanted}.issuperset(splits_named_in(file_name))
+
+
+def splits_named_in(name: str) -> list[str]:
+    return sorted(_words(name) & _USUAL_SPLITS)
+
+
+def _words(name: str) -> set[str]:
+    words = re.findall(r"[^\W\d_]+", name.casefold())
+    return {split_key(word.removesuffix("list")) for word in words}
