@@ -140,7 +140,7 @@ def test_a_list_reads_the_same(label, way):
         ('[\n{"path": "a.mp4"},\n', "the array is never closed"),
         ('[{"path": "a.mp4"}]\n[{"path": "b.mp4"}]', "text follows the array"),
         ('{"a.mp4": "x", "a.mp4": "y"}', "the key 'a.mp4' appears twice"),
-        ('[{"path": "a.mp4"}, {"path": "b.mp4", "end": NaN}]', "line 1, item 2: 'NaN' is not"),
+        ('[{"path": "a.mp4"}, {"path": "b.mp4", "end": "?"}]', "line 1, item 2: '.' is not"),
         ('{"videos": [{"id": "a"}], "tags": [{"id": "b"}]}', "spreads its rows over"),
         pytest.param("[" * 200_000, "nested too deeply", id="deep"),
     ],

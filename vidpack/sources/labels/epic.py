@@ -6,6 +6,7 @@ The frame columns assume 60 frames a second where most videos have 59.94, so onl
 from typing import Literal
 
 from vidpack.errors import UsageError
+from vidpack.sources.labels import columns
 from vidpack.sources.labels.cells import name_of, text_of
 from vidpack.sources.labels.class_files import classes_beside
 from vidpack.sources.labels.class_ids import class_number
@@ -21,14 +22,15 @@ NOUN_CLASSES = 300
 
 
 def recognizes(table: Table) -> bool:
+    if not _is_labelled(table) and any(map(table.has, (*columns.LABEL, *columns.LABEL_ID))):
+        return False
     return table.has("participant_id", "video_id", "start_timestamp", "stop_timestamp")
 
 
 def read(table: Table, *, task: Task) -> Listing:
     video, first, last = map(table.require, ("video_id", "start_timestamp", "stop_timestamp"))
     parts = ("verb", "noun") if task == "action" else (task,)
-    is_labelled = any(map(table.has, ("verb_class", "noun_class", "verb", "noun")))
-    positions = [table.require(f"{part}_class") for part in parts] if is_labelled else []
+    positions = [table.require(f"{part}_class") for part in parts] if _is_labelled(table) else []
     numbers = Numbers(table.path, table.separator)
 
     def rows_of(place: Place, cells: Cells) -> tuple[Row]:
@@ -43,6 +45,10 @@ def read(table: Table, *, task: Task) -> Listing:
     names = [classes_beside(table.path, f"EPIC_100_{part}_classes.csv") for part in parts]
     numbering = _action_names(*names) if task == "action" else names[0]
     return Listing(rows, numbering, skips_empty_segments=True)
+
+
+def _is_labelled(table: Table) -> bool:
+    return any(map(table.has, ("verb_class", "noun_class", "verb", "noun")))
 
 
 def _labels(texts: list[str]) -> tuple[str, ...]:

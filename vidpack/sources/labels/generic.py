@@ -1,20 +1,29 @@
 """Any table with a path column: CSV, TSV, JSON or JSON Lines."""
 
 import re
+from collections.abc import Iterator
 from fractions import Fraction
 
 from vidpack.errors import UsageError
-from vidpack.sources.labels import columns
+from vidpack.sources.labels import columns, guesses
 from vidpack.sources.labels.cells import labels_of, name_of, text_of
 from vidpack.sources.labels.class_ids import class_number, numbering_from
 from vidpack.sources.labels.numbers import Numbers
+from vidpack.sources.labels.one_hot import with_vectors_as_ids
 from vidpack.sources.labels.regions import Regions, check_fits
-from vidpack.sources.labels.rows import Listing, Place, Row, shown, some
+from vidpack.sources.labels.rows import Listing, Place, RivalColumn, Row, shown, some
 from vidpack.sources.labels.tables import Cells, Table
 
 _FRAME_BOUND = re.compile(r"(start|end|stop|first|last|begin)_frame|frame_(start|end|stop)")
-_LIKE_TIME = re.compile(r"start|stop|begin|(^|_)(end|from|to|onset|offset)($|_)|segment|timestamp")
-_LIKE_REGION = re.compile(r"box|points|landmarks|(^|_)([xy]_?([0-9]+|min|max)?|left|top)$")
+_LIKE_TIME = re.compile(
+    r"start|stop|begin|(^|_)(end|from|to|onset|offset)($|_)|segment|timestamp"
+    r"|^(time_?)?(span|range|interval)$"
+)
+# Beside one bound these may be the other; alone they describe the video.
+_LIKE_OTHER_BOUND = re.compile(
+    r"(^|_)(dur|duration|len|length|until|till|finish|time|secs?|seconds|in|out|t[0-9]?)($|_)"
+)
+_LIKE_REGION = re.compile(r"box|points|landmarks|(^|_)([xy]_?([0-9]+|min|max)?|left|top|roi)$")
 
 
 def read(table: Table) -> Listing:
@@ -22,11 +31,13 @@ def read(table: Table) -> Listing:
     rows = table.read(reader.rows_of)
     reader.numbers.check()
     check_fits(table.path, rows)
-    return Listing(
+    listing = Listing(
         rows,
         numbering_from(table.path, reader.numbered),
-        warnings=reader.column_warnings(),
+        rival=reader.rival_column(),
+        warnings=[*reader.column_warnings(), *reader.regions.coordinates.check()],
     )
+    return listing if reader.numbered else with_vectors_as_ids(table.path, listing)
 
 
 class _RowReader:
@@ -39,9 +50,13 @@ class _RowReader:
         label_name = "" if self.label is None else table.columns[self.label]
         self.commas_separate = label_name in columns.SEVERAL_LABELS
         self.label_id = table.find(*columns.LABEL_ID) if label_name in columns.LABEL else None
-        self.split = table.find(*columns.SPLIT)
+        self.rival = guesses.file_name_column(table, self.path)
+        self.rival_names: list[str] = []
+        self.split = guesses.split_column(table)
         self.start = table.find(*columns.START)
         self.end = table.find(*columns.END)
+        if self.start is None and self.end is None:
+            self.start, self.end = guesses.bound_columns(table)
         # Without a start, a duration is a fact about the video rather than a bound.
         needs_duration = self.start is not None and self.end is None
         self.duration = table.find(*columns.DURATION) if needs_duration else None
@@ -64,29 +79,32 @@ class _RowReader:
             end = (start or 0) + duration
         box, points = self.regions.read(place, cells) if self.regions.positions else (None, None)
         split = "" if self.split is None else text_of(cells[self.split])
+        if self.rival is not None:
+            self.rival_names.append(cell if isinstance(cell := cells[self.rival], str) else "")
         return (Row(place, name_of(cells[self.path]), labels, split, start, end, box, points),)
+
+    def rival_column(self) -> RivalColumn | None:
+        if self.rival is None:
+            return None
+        names = self.table.columns
+        return RivalColumn(names[self.rival], names[self.path], self.rival_names)
 
     def column_warnings(self) -> list[str]:
         """Names the columns left unread that may have been meant to count."""
         names, path = self.table.columns, self.table.path
         used = {self.path, self.label, self.label_id, self.split, self.start, self.end}
-        used |= {self.duration, *self.regions.positions}
+        used |= {self.duration, self.rival, *self.regions.positions}
         unread = [name for position, name in enumerate(names) if name and position not in used]
         warnings = []
         if self.label is None and unread:
-            warnings.append(
-                f"{path} has no label column, so nothing is labelled; "
-                f"if one of {some(unread)} holds the labels, name it 'label'"
-            )
+            warnings.append(self.table.no_label_warning(unread))
         rivals = [name for name in unread if name in columns.LABEL]
         if rivals and self.label is not None and names[self.label] != "label":
             warnings.append(
                 f"{path}: labels come from {names[self.label]!r}, not {some(rivals)}; "
                 "to choose, name one column 'label'"
             )
-        lacks_time = self.start is None or (self.end is None and self.duration is None)
-        if lacks_time and (timed := [name for name in unread if _LIKE_TIME.search(name)]):
-            warnings.append(f"{path}: {some(timed)} went unread; segments need 'start' and 'end'")
+        warnings += self._time_warnings(unread)
         placed = [name for name in unread if _LIKE_REGION.search(name)]
         if placed and not self.regions.positions:
             warnings.append(
@@ -95,11 +113,32 @@ class _RowReader:
             )
         return warnings
 
+    def _time_warnings(self, unread: list[str]) -> Iterator[str]:
+        table = self.table
+        bounds = tuple(table.columns[at] for at in (self.start, self.end) if at is not None)
+        if bounds in columns.LIKELY_BOUND_PAIRS:
+            yield (
+                f"{table.path}: {some(bounds)} were read as a segment's bounds in seconds; "
+                "name them 'start' and 'end' if they are, and otherwise something else"
+            )
+        if len(bounds) == 2 or self.duration is not None:
+            return
+        timed = [
+            name
+            for name in unread
+            if _LIKE_TIME.search(name)
+            or (bounds and _LIKE_OTHER_BOUND.search(name))
+            or guesses.holds_time_ranges(table, name)
+        ]
+        if timed:
+            yield f"{table.path}: {some(timed)} went unread; segments need 'start' and 'end'"
+
     def _time(self, place: Place, cells: Cells, position: int | None) -> Fraction | None:
         if position is None:
             return None
         value = self.numbers.time(cells[position], place)
-        return value / 1000 if value and self.table.columns[position].endswith("_ms") else value
+        is_in_ms = self.table.columns[position].endswith("_ms") and ":" not in cells[position]
+        return value / 1000 if value and is_in_ms else value
 
     def _with_ids(self, place: Place, names: tuple[str, ...], cell: object) -> tuple[str, ...]:
         """Notes the ids that a second column gives to the row's class names."""

@@ -3,14 +3,15 @@
 import json
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from vidpack.errors import UsageError
 from vidpack.sources.labels import columns
+from vidpack.sources.labels.names import VIDEO_SUFFIX
 from vidpack.sources.labels.rows import Place, fault, shown, some
-from vidpack.sources.labels.splits import STANDARD_SPLITS, split_key
-from vidpack.sources.labels.tables import Cells, Table
+from vidpack.sources.labels.splits import STANDARD_SPLITS, split_key, splits_named_in
+from vidpack.sources.labels.tables import Cells, Table, with_head
 from vidpack.sources.labels.text import TextFile
 
 Record = tuple[Place, Any]
@@ -28,7 +29,7 @@ def json_values(file: TextFile) -> list[Record]:
     """The items of the file's array, or else its one or more values, each with its line."""
     text = file.text
     decoder = json.JSONDecoder(
-        parse_float=str, parse_int=str, parse_constant=str, object_pairs_hook=_unique_keys
+        parse_float=str, parse_int=str, parse_constant=_constant, object_pairs_hook=_unique_keys
     )
     position = _after_gap(text, 0)
     in_array = text.startswith("[", position)
@@ -77,12 +78,17 @@ def json_table(file: TextFile) -> Table:
                 raise fault(file.path, place, "two keys differ only in spelling; remove one")
             yield place, [_cell(named.get(name)) for name in names]
 
-    return Table(file.path, names, cells())
+    return Table(file.path, names, *with_head(cells()))
 
 
 def _after_gap(text: str, position: int) -> int:
     gap = _GAP.match(text, position)
     return gap.end() if gap else position
+
+
+def _constant(name: str) -> str | None:
+    """Python writes a gap in a pandas column as NaN."""
+    return None if name == "NaN" else name
 
 
 def _unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -114,13 +120,8 @@ def _records_within(file: TextFile, place: Place, whole: dict[str, Any]) -> list
     """The rows of a file that is one object."""
     if isinstance(whole.get("database"), dict):
         return _keyed_by_video(whole["database"])
-    arrays = {
-        key: value
-        for key, value in whole.items()
-        if isinstance(value, list) and value and _names_a_video(value[0])
-    }
-    if arrays and not isinstance(whole.get("path"), str):
-        return _from_arrays(file, arrays)
+    if not isinstance(whole.get("path"), str) and (groups := _groups_of_rows(whole)):
+        return _from_groups(file, groups)
     if not _names_a_video(whole):
         return _keyed_by_video(whole)
     if all(isinstance(column, list | dict) for column in whole.values()):
@@ -134,17 +135,44 @@ def _names_a_video(record: Any) -> bool:
     return any(columns.column_name(key) in columns.PATH for key in record)
 
 
-def _from_arrays(file: TextFile, arrays: dict[str, list[Any]]) -> list[Record]:
-    """{"videos": [...]}, or one array a split: {"train": [...], "val": [...]}."""
-    are_splits = all(split_key(key) in STANDARD_SPLITS for key in arrays)
-    if len(arrays) > 1 and not are_splits:
+def _groups_of_rows(whole: dict[str, Any]) -> dict[str, Any]:
+    """The members that hold rows, unless the object is one row, columns, or keyed by video."""
+    filled = {key: part for key, part in whole.items() if part and isinstance(part, list | dict)}
+    if any(isinstance(part, list) and _names_a_video(part[0]) for part in filled.values()):
+        return {key: part for key, part in filled.items() if _holds_rows(key, part)}
+    splits = {key: part for key, part in filled.items() if split_key(key) in STANDARD_SPLITS}
+    # A video can be called "test", so the splits must be all there is, or name files.
+    is_plain = len(splits) == len(whole) > 1 or any(map(_lists_files, splits.values()))
+    return {key: part for key, part in filled.items() if is_plain and _holds_rows(key, part)}
+
+
+def _holds_rows(key: str, part: list[Any] | dict[str, Any]) -> bool:
+    if split_key(key) in STANDARD_SPLITS or _lists_files(part):
+        return True
+    return isinstance(part, list) and (any(map(_names_a_video, part)) or bool(splits_named_in(key)))
+
+
+def _lists_files(part: list[Any] | dict[str, Any]) -> bool:
+    first = next(iter(part))
+    return isinstance(first, str) and bool(VIDEO_SUFFIX.search(first))
+
+
+def _from_groups(file: TextFile, groups: dict[str, Any]) -> list[Record]:
+    """{"videos": [...]}, or one group a split: {"train": [...], "val": [...]}."""
+    are_splits = all(split_key(key) in STANDARD_SPLITS for key in groups)
+    if len(groups) > 1 and not are_splits:
         raise UsageError(
-            f"{file.path} spreads its rows over {some(list(arrays))}; join them into one array"
+            f"{file.path} spreads its rows over {some(list(groups))}; join them into one array"
         )
     records: list[Record] = []
-    for key, items in arrays.items():
-        for number, item in enumerate(items, 1):
-            place = f"item {number} of {shown(key)}"
+    for key, group in groups.items():
+        items: Iterable[Record] = (
+            _records_within(file, "the object", group)
+            if isinstance(group, dict)
+            else ((f"item {number}", item) for number, item in enumerate(group, 1))
+        )
+        for inner_place, item in items:
+            place = f"{inner_place} of {shown(key)}"
             record = _as_object(file, place, item)
             records.append((place, {"split": key} | record if are_splits else record))
     return records

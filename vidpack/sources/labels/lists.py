@@ -7,6 +7,7 @@ from typing import NamedTuple
 from vidpack.errors import UsageError
 from vidpack.sources.labels.cells import labels_of, name_of
 from vidpack.sources.labels.names import VIDEO_SUFFIX
+from vidpack.sources.labels.one_hot import with_vectors_as_ids
 from vidpack.sources.labels.rows import Listing, Row, fault, shown
 from vidpack.sources.labels.tables import split_lines
 from vidpack.sources.labels.text import TextFile
@@ -49,7 +50,8 @@ def split_list(file: TextFile) -> Lines:
 
 
 def read(file: TextFile, found: Lines) -> Listing:
-    return Listing(list(_rows(file, found)), warnings=found.warnings)
+    listing = Listing(list(_rows(file, found)), warnings=found.warnings)
+    return with_vectors_as_ids(file.path, listing)
 
 
 def refuse_lookalikes(file: TextFile, found: Lines) -> None:

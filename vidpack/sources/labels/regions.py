@@ -1,17 +1,17 @@
 """The box or the point pairs of a table's row."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from vidpack.errors import UsageError
 from vidpack.recipe.affine import fit_points
 from vidpack.recipe.segment import Box, PointPair
+from vidpack.sources.labels.coordinates import Coordinates
 from vidpack.sources.labels.numbers import Numbers
-from vidpack.sources.labels.rows import Place, Row, fault, shown
+from vidpack.sources.labels.rows import Place, Row, fault
 from vidpack.sources.labels.tables import Cells, Table
 
 _CORNER_COLUMNS = (
@@ -42,6 +42,7 @@ class Regions:
 
     def __init__(self, table: Table, numbers: Numbers) -> None:
         self._numbers = numbers
+        self.coordinates = Coordinates(table.path, table.separator)
         self._box, self._box_has_size = _box_columns(table)
         self._point_lists = next(
             (_positions(table, names) for names in _POINT_LISTS if table.has(*names)), []
@@ -56,7 +57,10 @@ class Regions:
         return box, points
 
     def _read_box(self, place: Place, cells: Cells) -> Box | None:
-        values = self._values(place, cells, self._box)
+        if len(self._box) == 1:
+            (values,) = self._lists(place, cells, self._box, _is_a_box)
+        else:
+            values = self._values(place, cells, self._box)
         if not values:
             return None
         if len(values) != 4:
@@ -73,7 +77,7 @@ class Regions:
 
     def _read_points(self, place: Place, cells: Cells) -> tuple[PointPair, ...] | None:
         if len(self._point_lists) == 2:
-            source, target = (self._values(place, cells, [at]) for at in self._point_lists)
+            source, target = self._lists(place, cells, self._point_lists, _are_pairs)
             if len(source) != len(target) or len(source) % 2:
                 raise UsageError(
                     f"there are {len(source)} source and {len(target)} target coordinates; "
@@ -81,7 +85,10 @@ class Regions:
                 )
             pairs = tuple(zip(source[::2], source[1::2], target[::2], target[1::2], strict=True))
         else:
-            flat = self._values(place, cells, self._point_lists or self._point_columns)
+            if self._point_lists:
+                (flat,) = self._lists(place, cells, self._point_lists, _are_pairs)
+            else:
+                flat = self._values(place, cells, self._point_columns)
             if len(flat) % 4:
                 raise UsageError(
                     f"the points have {len(flat)} numbers; "
@@ -93,13 +100,16 @@ class Regions:
         return pairs or None
 
     def _values(self, place: Place, cells: Cells, positions: Sequence[int]) -> list[float]:
-        if len(positions) == 1:
-            texts = _flattened(cells[positions[0]])
-        else:
-            texts = [cells[position] for position in positions]
-            while texts and texts[-1] == "":
-                texts.pop()
+        texts = [cells[position] for position in positions]
+        while texts and texts[-1] == "":
+            texts.pop()
         return [float(self._numbers.number(text, place)) for text in texts]
+
+    def _lists(
+        self, place: Place, cells: Cells, positions: list[int], fits: Callable[[list[int]], bool]
+    ) -> list[list[float]]:
+        lists = self.coordinates.split(place, [cells[position] for position in positions], fits)
+        return [[float(self._numbers.number(text, place)) for text in texts] for texts in lists]
 
 
 def check_fits(path: Path, rows: Sequence[Row]) -> None:
@@ -164,11 +174,9 @@ def _numbered_point_columns(table: Table) -> list[int]:
     ]
 
 
-def _flattened(cell: Any) -> list[Any]:
-    """The numbers of a JSON array, or of text such as "1 2 3 4" or "[[1, 2], [3, 4]]"."""
-    if isinstance(cell, list):
-        return [text for item in cell for text in _flattened(item)]
-    if not isinstance(cell, str):
-        raise UsageError(f"{shown(cell)} is not a list of numbers; write it like [1, 2, 3, 4]")
-    # Commas always separate here, so decimal commas give too many numbers and are refused.
-    return re.findall(r"[^\s,;|()\[\]]+", cell)
+def _is_a_box(counts: list[int]) -> bool:
+    return counts == [4]
+
+
+def _are_pairs(counts: list[int]) -> bool:
+    return len(set(counts)) == 1 and sum(counts) % 4 == 0 and sum(counts) >= 12

@@ -13,7 +13,7 @@ from vidpack.errors import UsageError
 from vidpack.sources.labels import columns
 from vidpack.sources.labels.names import VIDEO_SUFFIX
 from vidpack.sources.labels.rows import Place, Row, fault, shown, some
-from vidpack.sources.labels.text import TextFile, is_comment
+from vidpack.sources.labels.text import HEAD_LINES, TextFile, is_comment
 
 # Text, and from JSON also lists and objects of text. An absent value is "".
 Cells = Sequence[Any]
@@ -25,6 +25,8 @@ _SEPARATORS = "\t;,| "
 class Table:
     path: Path
     columns: list[str]
+    # The first records, to tell what a column holds by. `records` starts with them too.
+    head: list[Cells]
     records: Iterable[tuple[Place, Cells]]
     separator: str = ""
     warnings: list[str] = field(default_factory=list)
@@ -50,6 +52,17 @@ class Table:
             )
         return position
 
+    def sample(self, position: int) -> list[str]:
+        """The first texts of a column, without the empty ones."""
+        cells = (record[position] for record in self.head)
+        return [cell for cell in cells if cell and isinstance(cell, str)]
+
+    def no_label_warning(self, unread: Sequence[str]) -> str:
+        return (
+            f"{self.path} has no label column, so nothing is labelled; "
+            f"if one of {some(unread)} holds the labels, name it 'label'"
+        )
+
     def read(self, rows_of: Callable[[Place, Cells], Iterable[Row]]) -> list[Row]:
         """Turns every record into rows, adding the file and line to any complaint."""
         rows: list[Row] = []
@@ -74,8 +87,15 @@ def delimited_table(file: TextFile) -> Table | None:
     if header is None:
         return None
     warnings: list[str] = []
-    records = _records_under(header, file, warnings)
-    return Table(file.path, header.columns, records, header.separator, warnings)
+    head, records = with_head(_records_under(header, file, warnings))
+    return Table(file.path, header.columns, head, records, header.separator, warnings)
+
+
+def with_head(
+    records: Iterator[tuple[Place, Cells]],
+) -> tuple[list[Cells], Iterator[tuple[Place, Cells]]]:
+    first = list(itertools.islice(records, HEAD_LINES))
+    return [cells for _, cells in first], itertools.chain(first, records)
 
 
 def split_lines(file: TextFile, separator: str, skip: int = 0) -> Iterator[tuple[int, list[str]]]:
