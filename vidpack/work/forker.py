@@ -1,6 +1,7 @@
 """A process that has imported the decoders once, and forks a worker in milliseconds."""
 
 import contextlib
+import ctypes
 import gc
 import os
 import signal
@@ -8,11 +9,21 @@ import traceback
 
 from vidpack.work.channel import Channel, PeerGone, die_with, join_parent
 
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+
+
+def keep_freed_memory() -> None:
+    """glibc would hand each video's frame buffers back, and the next would fault them in again."""
+    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
+        mallopt(_M_MMAP_THRESHOLD, 32 * 2**20)
+        mallopt(_M_TRIM_THRESHOLD, 128 * 2**20)
+
 
 def serve(channel: Channel) -> None:
     from vidpack.work.worker import work
 
     gc.freeze()
+    keep_freed_memory()
     forker = os.getpid()
     while True:
         request, argument = channel.receive()
