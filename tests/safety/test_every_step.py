@@ -18,7 +18,6 @@ from vidpack.store import site
 
 pytestmark = [
     pytest.mark.usefixtures("decoded"),
-    pytest.mark.filterwarnings("ignore:.*use of fork:DeprecationWarning"),
 ]
 
 WRITES = ("replace", "rename", "fsync", "pwrite", "sendfile")
