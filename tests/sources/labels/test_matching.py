@@ -140,3 +140,33 @@ def test_the_mend_for_an_ambiguous_name_works(label):
         label(table("a"), paths)
     assert list(label(table("x/a.mp4"), paths).segments) == ["x/a.mp4"]
     assert list(label(table("a"), paths[:1]).segments) == ["x/a.mp4"]
+
+
+SPLIT_FOLDERS = ["train/2.mp4", "val/1.mp4"]
+
+
+@pytest.mark.parametrize(
+    ("content", "name"),
+    [
+        ("path,label,split\n1.mp4,0,validation\n2.mp4,1,validation\n", "rows.csv"),
+        (table("1", "2"), "videos/val.csv"),
+    ],
+)
+def test_a_name_found_in_the_folder_of_another_split_warns(label, content, name):
+    result = label(content, SPLIT_FOLDERS, name=name)
+    assert ids(result) == {"val/1.mp4": [(0,)], "train/2.mp4": [(1,)]}
+    assert warned(result, "to mean 'train/2.mp4', outside the folder of its split (line 3)")
+
+
+@pytest.mark.parametrize(
+    ("names", "paths", "name"),
+    [
+        (["1", "train/2"], SPLIT_FOLDERS, "val.csv"),
+        (["1", "2"], SPLIT_FOLDERS, "train_val.csv"),
+        (["1", "2"], ["train/1.mp4", "train/2.mp4", "val/3.mp4"], "val.csv"),
+        (["1", "2"], ["val/bus/1.mp4", "val/train/2.mp4"], "val.csv"),
+    ],
+)
+def test_a_split_that_plainly_uses_another_folder_does_not_warn(label, names, paths, name):
+    result = label(table(*names), paths, name=name)
+    assert (len(result.segments), result.warnings) == (2, [])

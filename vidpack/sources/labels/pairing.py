@@ -1,11 +1,12 @@
 """Settles which video each name in a label file stands for."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from vidpack.sources.labels.matching import Fit, Match, VideoIndex
 from vidpack.sources.labels.rows import Listing, Row, fault, shown, tally, where
+from vidpack.sources.labels.splits import split_key, split_of_folders, splits_named_in
 
 
 @dataclass(frozen=True)
@@ -53,6 +54,7 @@ def pair_videos(
             f"folder, so it counts as missing; if {shown(namesakes[stray])} is meant, "
             "give its whole path"
         )
+    warnings += _other_split_warnings(file, chosen, video_of)
     if loose:
         video, row = next(iter(loose.items()))
         warnings.append(
@@ -65,6 +67,30 @@ def pair_videos(
             f"{shown(name)}, and {listing.other_name_warning}"
         )
     return Pairing(video_of, missing, [path for path in paths if path not in best_fit], warnings)
+
+
+def _other_split_warnings(
+    file: Path, rows: Sequence[Row], video_of: dict[str, str]
+) -> Iterator[str]:
+    """A missing video's namesake looks the same as a video moved to another split on purpose."""
+    named = splits_named_in(file.stem)
+    file_split = named[0] if len(named) == 1 else ""
+    at_home: set[str] = set()
+    away: list[tuple[str, Row]] = []
+    for row in rows:
+        split = split_key(row.split) or file_split
+        if split and (found_in := split_of_folders(_folder(video_of.get(row.name, "")))):
+            if found_in == split:
+                at_home.add(split)
+            elif not split_of_folders(_folder(row.name)):
+                away.append((split, row))
+    if strays := [row for split, row in away if split in at_home]:
+        name = strays[0].name
+        yield (
+            f"{file}: {shown(name)} was taken to mean {shown(video_of[name])}, outside the folder "
+            f"of its split ({tally(strays)}); give its whole path if that is meant, "
+            "and otherwise add the missing video or remove the row"
+        )
 
 
 def _match_near_label_file(

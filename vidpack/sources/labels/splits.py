@@ -1,5 +1,6 @@
 """Names of splits, which datasets spell in several ways."""
 
+import functools
 import re
 import unicodedata
 
@@ -15,10 +16,16 @@ _SYNONYMS = {
 }
 
 
+@functools.lru_cache(maxsize=1 << 12)
 def split_key(name: str) -> str:
     """Equal for the spellings of one split: "Validation" and "val"."""
     plain = unicodedata.normalize("NFKC", name).casefold().strip(" ./")
     return _SYNONYMS.get(plain, plain)
+
+
+def split_of_folders(folders: str) -> str:
+    """The outermost that is a split, because a class folder may be called "train"."""
+    return next((key for key in map(split_key, folders.split("/")) if key in STANDARD_SPLITS), "")
 
 
 def is_named_in(split: str, file_name: str) -> bool:
