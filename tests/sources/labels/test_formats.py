@@ -216,3 +216,32 @@ def test_activitynet(label, content, prefix):
 def test_activitynet_names_the_entry_at_fault(label):
     with pytest.raises(UsageError, match=r"entry 'a': .* is not an annotation"):
         label('{"a": {"annotations": [{"segment": [1], "label": "x"}]}}')
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "a.mp4 300 5\n",
+        "a.mp4 48 140\nb.mp4 37 99\n",
+        "a.mp4 300 350\nb.mp4 300 5\nc.mp4 1 7\n",
+        "a.mp4 300 5 9\nb.mp4 250 2\n",
+    ],
+)
+def test_a_list_that_may_count_frames_is_refused(label, content):
+    with pytest.raises(UsageError, match=r"line 1: .*'path frame-count label'.*-format list"):
+        label(content)
+    assert label(content, labels_format="list").multi_label
+
+
+@pytest.mark.parametrize(
+    ("content", "first"),
+    [
+        ("a.mp4 3 1\nb.mp4 2 0\n", (3, 1)),
+        ("a.mp4 300 5\nb.mp4 7\n", (300, 5)),
+        ("a.mp4 30 50\nb.mp4 2 7\nc.mp4 41 90\n", (30, 50)),
+        ("a.mp4 92 14\nb.mp4 20 70 31\n", (92, 14)),
+    ],
+)
+def test_several_labels_are_not_taken_for_frame_counts(label, content, first):
+    result = label(content)
+    assert (ids(result)["a.mp4"], result.warnings) == ([first], [])

@@ -1,6 +1,7 @@
 """Lines of `path label [label ...]` with no header, as mmaction2, VideoMAE and SlowFast use."""
 
 import re
+import statistics
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -15,6 +16,7 @@ from vidpack.sources.labels.text import TextFile
 _NUMBERS = re.compile(r"-?[0-9][0-9.,]*")
 _WHOLE_NUMBER = re.compile(r"-?[0-9]+(\.0+)?")
 _AVA_ROW = re.compile(r"[^,]+,[0-9]+(,[01]?\.?[0-9]*){4},[0-9]+(,[0-9.]*)?")
+_FEWEST_USUAL_FRAMES = 10
 _ADD_A_HEADER = "add a header such as 'path,label,start,end' and separate the cells with commas"
 
 
@@ -75,6 +77,8 @@ def refuse_lookalikes(file: TextFile, found: Lines) -> None:
         doubt = "this may be a list of frame folders ('folder frame-count label'), not of videos"
     elif all(_could_be_timed(line.fields) for line in found.lines):
         doubt = "every line may be 'path label start end'"
+    elif _could_count_frames(found.lines):
+        doubt = "every line may be 'path frame-count label'"
     else:
         return
     mend = f"{_ADD_A_HEADER}, or give --labels-format list if all that follows a path is labels"
@@ -146,6 +150,24 @@ def _title_length(file: TextFile, lines: list[Line]) -> int:
 
 
 def _could_be_timed(fields: list[str]) -> bool:
-    if len(fields) != 3 or not all(field.isdecimal() and len(field) < 10 for field in fields):
+    numbers = _whole_numbers(fields)
+    return len(numbers) == 3 and min(numbers) >= 0 and numbers[1] < numbers[2]
+
+
+def _could_count_frames(lines: list[Line]) -> bool:
+    if any(len(line.fields) < 2 for line in lines):
         return False
-    return int(fields[1]) < int(fields[2])
+    rows = [_whole_numbers(line.fields) for line in lines]
+    if not all(rows) or statistics.median(row[0] for row in rows) < _FEWEST_USUAL_FRAMES:
+        return False
+    starts_highest = [row[0] > max(row[1:]) for row in rows]
+    if any(len(row) > 2 for row in rows):
+        return all(starts_highest)
+    # Pairs that all ascend, some from a small number, are sorted labels.
+    return any(starts_highest) or min(rows)[0] >= _FEWEST_USUAL_FRAMES
+
+
+def _whole_numbers(fields: list[str]) -> list[int]:
+    """Empty unless every field is one."""
+    are_whole = all(field.removeprefix("-").isdecimal() and len(field) < 10 for field in fields)
+    return [int(field) for field in fields] if are_whole else []
