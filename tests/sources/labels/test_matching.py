@@ -170,3 +170,17 @@ def test_a_name_found_in_the_folder_of_another_split_warns(label, content, name)
 def test_a_split_that_plainly_uses_another_folder_does_not_warn(label, names, paths, name):
     result = label(table(*names), paths, name=name)
     assert (len(result.segments), result.warnings) == (2, [])
+
+
+@pytest.mark.parametrize("form", ["path,label\n{},1\n", 'path,label\n"{}",1\n', "{} 1\n"])
+@pytest.mark.parametrize(
+    ("name", "path"),
+    [
+        ("# 1 hit.mp4", "# 1 hit.mp4"),
+        ("# 1 hit", "run/# 1 hit.mp4"),
+        ("## new/a.mp4", "## new/a.mp4"),
+    ],
+)
+def test_a_video_named_like_a_comment_keeps_its_row(label, form, name, path):
+    result = label(form.format(name) + "# 1 more to check\n# b.mp4 0\n", [path, "b.mp4"])
+    assert (ids(result), result.missing, result.warnings) == ({path: [(1,)]}, [], [])

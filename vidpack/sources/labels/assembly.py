@@ -27,7 +27,7 @@ def label_from_file(
     pinned: Sequence[str] | None,
     known: Sequence[str],
 ) -> Labelling:
-    format_name, listing = read_listing(file, given_format, split)
+    format_name, listing = read_listing(file, given_format, split, paths)
     listing = with_the_right_names(file, listing, paths)
     warnings = list(listing.warnings)
     if len(listing.rows) > 1 and _is_total(last := listing.rows[-1], paths):

@@ -1,6 +1,6 @@
 """Tells a label file's format from its content, and hands it to that format's reader."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -17,6 +17,7 @@ from vidpack.sources.labels import (
     ssv2,
     ucf101,
 )
+from vidpack.sources.labels.comments import Comments
 from vidpack.sources.labels.json_tables import is_json, json_table
 from vidpack.sources.labels.rows import Listing, fault
 from vidpack.sources.labels.tables import Table, delimited_table
@@ -45,12 +46,15 @@ _TABLE_SIGNS = {
 _LIST_READERS = {"list": lists.read, "ucf101": ucf101.read}
 
 
-def read_listing(path: Path, given_format: str | None, split: str | None) -> tuple[str, Listing]:
+def read_listing(
+    path: Path, given_format: str | None, split: str | None, videos: Sequence[str]
+) -> tuple[str, Listing]:
     """The format's name and the rows of all splits."""
+    comments = Comments(videos)
     if given_format == "hmdb51" or (given_format is None and hmdb51.recognizes(path)):
-        name, listing = "hmdb51", hmdb51.read(path, split)
+        name, listing = "hmdb51", hmdb51.read(path, split, comments)
     else:
-        file = read_text(path)
+        file = read_text(path, comments)
         name, listing = _read_file(file, given_format)
         listing = replace(listing, warnings=[*file.warnings, *listing.warnings])
     if not listing.rows:

@@ -4,6 +4,7 @@ import re
 from pathlib import Path
 
 from vidpack.errors import UsageError
+from vidpack.sources.labels.comments import Comments
 from vidpack.sources.labels.lists import Lines, split_list
 from vidpack.sources.labels.rows import Listing, Row, fault, shown
 from vidpack.sources.labels.text import TextFile, read_text
@@ -29,7 +30,7 @@ def refuse_renamed(file: TextFile, found: Lines) -> None:
         )
 
 
-def read(path: Path, split: str | None) -> Listing:
+def read(path: Path, split: str | None, comments: Comments) -> Listing:
     """`split` is train or test, followed by 1, 2 or 3 unless the first at hand is meant."""
     lists = _lists_by_number(path)
     suffix = split[-1] if split and split[-1].isdecimal() else ""
@@ -46,7 +47,7 @@ def read(path: Path, split: str | None) -> Listing:
             f"--split train{max(lists)} or test{max(lists)} picks another"
         )
     for name, list_path in lists[number].items():
-        file = read_text(list_path)
+        file = read_text(list_path, comments)
         found = split_list(file)
         warnings += [*file.warnings, *found.warnings]
         for line in found.lines:

@@ -13,7 +13,7 @@ from vidpack.errors import UsageError
 from vidpack.sources.labels import columns
 from vidpack.sources.labels.names import VIDEO_SUFFIX
 from vidpack.sources.labels.rows import Place, Row, fault, shown, some
-from vidpack.sources.labels.text import HEAD_LINES, TextFile, is_comment
+from vidpack.sources.labels.text import HEAD_LINES, TextFile
 
 # Text, and from JSON also lists and objects of text. An absent value is "".
 Cells = Sequence[Any]
@@ -108,7 +108,7 @@ def split_lines(file: TextFile, separator: str, skip: int = 0) -> Iterator[tuple
     try:
         for raw in reader:
             cells = [cell.strip() for cell in raw]
-            if any(cells) and not is_comment(cells[0]):
+            if any(cells) and not file.comments.include(cells[0]):
                 yield line, cells
             line = skip + reader.line_num + 1
     except csv.Error as error:

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from vidpack.errors import UsageError
+from vidpack.sources.labels.comments import Comments
 from vidpack.sources.labels.rows import fault, shown
 
 SIZE_LIMIT = 2 << 30
@@ -46,18 +47,25 @@ class TextFile:
 
     path: Path
     text: str
-    warnings: tuple[str, ...] = ()
+    comments: Comments
+    warnings: tuple[str, ...]
 
     def lines(self) -> Iterator[tuple[int, str]]:
         """The lines that are neither blank nor a comment, stripped, with their numbers."""
-        return _content_lines(self.text)
+        return self._content_lines(self.text)
 
     def head(self) -> list[tuple[int, str]]:
         """The first of `lines`, enough to tell the format by."""
-        return list(itertools.islice(_content_lines(self.text[:_HEAD_CHARACTERS]), HEAD_LINES))
+        return list(itertools.islice(self._content_lines(self.text[:_HEAD_CHARACTERS]), HEAD_LINES))
+
+    def _content_lines(self, text: str) -> Iterator[tuple[int, str]]:
+        for number, raw in enumerate(io.StringIO(text), 1):
+            line = raw.strip()
+            if line.strip(',;" \t') and not self.comments.include(line):
+                yield number, line
 
 
-def read_text(path: Path) -> TextFile:
+def read_text(path: Path, comments: Comments | None = None) -> TextFile:
     text, warnings = _decode(path, _read_bytes(path))
     # Files that were joined with `cat` hold a byte-order mark at each seam.
     text = text.replace("\ufeff", "").replace("\r\r\n", "\n").replace("\r\n", "\n")
@@ -67,22 +75,10 @@ def read_text(path: Path) -> TextFile:
         raise fault(path, line, "there is a NUL byte, so this is not text; save it as UTF-8 text")
     if text.startswith("```"):
         text = _CODE_FENCE.sub("", text)
-    file = TextFile(path, text, warnings)
+    file = TextFile(path, text, comments or Comments(), warnings)
     if not file.head():
         raise UsageError(f"{path} is empty; give the file that holds the rows")
     return file
-
-
-def is_comment(line: str) -> bool:
-    # A hashtag can start a video's name, so the mark must stand apart.
-    return line.startswith(("# ", "## ", "// ")) or line == "#"
-
-
-def _content_lines(text: str) -> Iterator[tuple[int, str]]:
-    for number, raw in enumerate(io.StringIO(text), 1):
-        line = raw.strip()
-        if line.strip(',;" \t') and not is_comment(line):
-            yield number, line
 
 
 def _read_bytes(path: Path) -> bytes:
