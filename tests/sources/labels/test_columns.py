@@ -111,3 +111,49 @@ def test_json_rows_outside_any_known_split_are_refused(label, other):
 def test_a_video_may_be_called_test(label):
     result = label('{"test": ["x", "y"], "b": ["x"]}', ["test.mp4", "b.mp4"])
     assert named(result) == {"test.mp4": ["x", "y"], "b.mp4": ["x"]}
+
+
+@pytest.mark.parametrize(
+    ("header", "first", "second", "split"),
+    [
+        ("is_valid", "False", "True", "val"),
+        ("isTest", "0", "1", "test"),
+        ("is_train", "yes", "no", "test"),
+        ("is_train,is_val", "1,", ",1", "val"),
+        ("is_valid,is_test", "FALSE,FALSE", "FALSE,TRUE", "test"),
+    ],
+)
+def test_flags_give_the_split(label, header, first, second, split):
+    content = f"path,label,{header}\na.mp4,x,{first}\nb.mp4,y,{second}\n"
+    train, other = label(content, split="train"), label(content, split=split)
+    assert (named(train), named(other)) == ({"a.mp4": ["x"]}, {"b.mp4": ["y"]})
+    assert not train.warnings
+    assert warned(label(content), "which this run mixes")
+
+
+@pytest.mark.parametrize(("cells", "cause"), [("1,1", "each of 'val', 'test'"), ("2,0", "'2'")])
+def test_flags_that_give_no_one_split_are_refused(label, cells, cause):
+    with pytest.raises(UsageError, match=f"line 3: .*{cause}"):
+        label(f"path,is_valid,is_test\na.mp4,0,0\nb.mp4,{cells}\n")
+
+
+def test_is_valid_on_most_rows_may_mean_usable(label):
+    content = "path,is_valid\na,1\nb,0\nc,1\nd,1\n"
+    assert warned(label(content, split="train"), "though most rows have it")
+    assert not label(content.replace("is_valid", "is_val"), split="train").warnings
+
+
+@pytest.mark.parametrize(
+    ("column", "values"),
+    [
+        ("is_valid", ["False"] * 3),
+        ("is_valid", ["True"] * 3),
+        ("status", ["valid"] * 3),
+        ("status", ["valid", "valid", "invalid"]),
+        ("vehicle", ["train", "train", "bus"]),
+    ],
+)
+def test_columns_that_only_resemble_a_split(label, column, values):
+    content = "path,label,{}\na,x,{}\nb,x,{}\nc,x,{}\n".format(column, *values)
+    result = label(content, name="test.csv", split="test")
+    assert (list(result.segments), result.warnings) == (["a.mp4", "b.mp4"], [])

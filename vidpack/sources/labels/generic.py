@@ -6,12 +6,13 @@ from fractions import Fraction
 
 from vidpack.errors import UsageError
 from vidpack.sources.labels import columns, guesses
-from vidpack.sources.labels.cells import labels_of, name_of, text_of
+from vidpack.sources.labels.cells import labels_of, name_of
 from vidpack.sources.labels.class_ids import class_number, numbering_from
 from vidpack.sources.labels.numbers import Numbers
 from vidpack.sources.labels.one_hot import with_vectors_as_ids
 from vidpack.sources.labels.regions import Regions, check_fits
 from vidpack.sources.labels.rows import Listing, Place, RivalColumn, Row, shown, some
+from vidpack.sources.labels.split_columns import SplitColumns
 from vidpack.sources.labels.tables import Cells, Table
 
 _FRAME_BOUND = re.compile(r"(start|end|stop|first|last|begin)_frame|frame_(start|end|stop)")
@@ -37,6 +38,7 @@ def read(table: Table) -> Listing:
         rival=reader.rival_column(),
         warnings=[*reader.column_warnings(), *reader.regions.coordinates.check()],
     )
+    listing = reader.splits.settled(listing)
     return listing if reader.numbered else with_vectors_as_ids(table.path, listing)
 
 
@@ -52,7 +54,7 @@ class _RowReader:
         self.label_id = table.find(*columns.LABEL_ID) if label_name in columns.LABEL else None
         self.rival = guesses.file_name_column(table, self.path)
         self.rival_names: list[str] = []
-        self.split = guesses.split_column(table)
+        self.splits = SplitColumns(table)
         self.start = table.find(*columns.START)
         self.end = table.find(*columns.END)
         if self.start is None and self.end is None:
@@ -78,7 +80,7 @@ class _RowReader:
         if (duration := self._time(place, cells, self.duration)) is not None:
             end = (start or 0) + duration
         box, points = self.regions.read(place, cells) if self.regions.positions else (None, None)
-        split = "" if self.split is None else text_of(cells[self.split])
+        split = self.splits.split_of(cells)
         if self.rival is not None:
             self.rival_names.append(cell if isinstance(cell := cells[self.rival], str) else "")
         return (Row(place, name_of(cells[self.path]), labels, split, start, end, box, points),)
@@ -92,8 +94,8 @@ class _RowReader:
     def column_warnings(self) -> list[str]:
         """Names the columns left unread that may have been meant to count."""
         names, path = self.table.columns, self.table.path
-        used = {self.path, self.label, self.label_id, self.split, self.start, self.end}
-        used |= {self.duration, self.rival, *self.regions.positions}
+        used = {self.path, self.label, self.label_id, self.start, self.end}
+        used |= {self.duration, self.rival, *self.splits.positions, *self.regions.positions}
         unread = [name for position, name in enumerate(names) if name and position not in used]
         warnings = []
         if self.label is None and unread:

@@ -4,25 +4,11 @@ import re
 
 from vidpack.sources.labels import columns
 from vidpack.sources.labels.names import VIDEO_SUFFIX
-from vidpack.sources.labels.splits import STANDARD_SPLITS, split_key
 from vidpack.sources.labels.tables import Table
 
 _TIME = r"[0-9][0-9:.,]*+ ?s?"
 _ONE_TIME = re.compile(_TIME)
 _TIME_RANGE = re.compile(rf"{_TIME} ?(-|\u2013|-->|to) ?{_TIME}")
-_OF_AN_EARLIER_SPLIT = re.compile(r"orig|source|(^|_)(old|prev)")
-
-
-def split_column(table: Table) -> int | None:
-    """A 'phase' or a 'mode' is the split only where it says train, val or test."""
-    if (position := table.find(*columns.SPLIT)) is not None:
-        return position
-    for position, name in enumerate(table.columns):
-        if name not in columns.KNOWN and not _OF_AN_EARLIER_SPLIT.search(name):
-            values = table.sample(position)
-            if sum(split_key(value) in STANDARD_SPLITS for value in values) * 2 > len(values):
-                return position
-    return None
 
 
 def file_name_column(table: Table, chosen: int) -> int | None:

@@ -1,11 +1,12 @@
 """Kinetics: a CSV of YouTube ids, whose videos are normally cut to their ten seconds already."""
 
 from vidpack.errors import UsageError
-from vidpack.sources.labels import columns, guesses
-from vidpack.sources.labels.cells import labels_of, name_of, text_of
+from vidpack.sources.labels import columns
+from vidpack.sources.labels.cells import labels_of, name_of
 from vidpack.sources.labels.numbers import Numbers
 from vidpack.sources.labels.one_hot import with_vectors_as_ids
 from vidpack.sources.labels.rows import Listing, Place, Row
+from vidpack.sources.labels.split_columns import SplitColumns
 from vidpack.sources.labels.tables import Cells, Table
 
 _BARE_ID_WARNING = (
@@ -20,14 +21,14 @@ def recognizes(table: Table) -> bool:
 
 def read(table: Table, *, trimmed: bool) -> Listing:
     video, first, last = map(table.require, ("youtube_id", "time_start", "time_end"))
-    label, split = table.find(*columns.LABEL, *columns.LABEL_ID), guesses.split_column(table)
+    label, splits = table.find(*columns.LABEL, *columns.LABEL_ID), SplitColumns(table)
     has_commas = label is not None and table.columns[label] in columns.SEVERAL_LABELS
     numbers = Numbers(table.path, table.separator)
 
     def rows_of(place: Place, cells: Cells) -> tuple[Row]:
         name = name_of(cells[video])
         labels = () if label is None else labels_of(cells[label], commas_separate=has_commas)
-        part = "" if split is None else text_of(cells[split])
+        part = splits.split_of(cells)
         start, end = numbers.time(cells[first], place), numbers.time(cells[last], place)
         if start is None or end is None:
             raise UsageError("time_start or time_end is empty; fill in both")
@@ -37,7 +38,7 @@ def read(table: Table, *, trimmed: bool) -> Listing:
 
     rows = table.read(rows_of)
     numbers.check()
-    used = {video, first, last, split, table.find("is_cc")}
+    used = {video, first, last, *splits.positions, table.find("is_cc")}
     unread = [name for position, name in enumerate(table.columns) if name and position not in used]
     listing = Listing(
         rows,
@@ -45,7 +46,7 @@ def read(table: Table, *, trimmed: bool) -> Listing:
         other_name_warning=_BARE_ID_WARNING if trimmed else "",
         warnings=[table.no_label_warning(unread)] if label is None and unread else [],
     )
-    return with_vectors_as_ids(table.path, listing)
+    return with_vectors_as_ids(table.path, splits.settled(listing))
 
 
 def _shorter_names(name: str) -> tuple[str, ...]:

@@ -5,8 +5,8 @@ import re
 import unicodedata
 
 STANDARD_SPLITS = ("train", "val", "test")
+USUAL_SPLITS = frozenset({*STANDARD_SPLITS, "trainval", "dev", "holdout"})
 
-_USUAL_SPLITS = frozenset({*STANDARD_SPLITS, "trainval", "dev", "holdout"})
 _SYNONYMS = {
     "training": "train",
     "valid": "val",
@@ -35,7 +35,7 @@ def is_named_in(split: str, file_name: str) -> bool:
 
 
 def splits_named_in(name: str) -> list[str]:
-    return sorted(_words(name) & _USUAL_SPLITS)
+    return sorted(_words(name) & USUAL_SPLITS)
 
 
 def _words(name: str) -> set[str]:
