@@ -245,3 +245,18 @@ def test_a_list_that_may_count_frames_is_refused(label, content):
 def test_several_labels_are_not_taken_for_frame_counts(label, content, first):
     result = label(content)
     assert (ids(result)["a.mp4"], result.warnings) == ([first], [])
+
+
+@pytest.mark.parametrize(
+    ("template", "format_name", "name"),
+    [("Lifting [it]; slowly", "ssv2", "Lifting it; slowly"), ("intro", "table", "lift")],
+)
+def test_a_template_column_hides_no_other(label, template, format_name, name):
+    content = (
+        "id,label,template,start,end,box,split\n"
+        f"a,lift,{template},1,2,0 0 20 30,val\nb,lift,{template},1,2,0 0 20 30,train\n"
+    )
+    result = label(content, split="val")
+    assert (result.format, named(result), result.warnings) == (format_name, {"a.mp4": [name]}, [])
+    (segment,) = result.segments["a.mp4"]
+    assert (segment.start, segment.end, tuple(segment.box)) == (1, 2, (0, 0, 20, 30))

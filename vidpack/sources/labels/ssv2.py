@@ -1,25 +1,37 @@
-"""Something-Something v2: the class is a row's template, not its `label`."""
+"""Something-Something v2: a table whose class is a row's template, not its `label`."""
 
-from vidpack.sources.labels.cells import name_of, one_label, text_of
+from dataclasses import replace
+
+from vidpack.sources.labels import columns, generic
 from vidpack.sources.labels.class_files import classes_beside
-from vidpack.sources.labels.rows import Listing, Place, Row
+from vidpack.sources.labels.rows import Listing
 from vidpack.sources.labels.tables import Cells, Table
 
 _CLASS_FILES = ("something-something-v2-labels.json", "labels.json")
 
 
 def recognizes(table: Table) -> bool:
-    is_test_file = table.columns == ["id"] and not table.separator
-    return is_test_file or table.has("id", "template")
+    if not table.has("id", "template"):
+        return table.columns == ["id"] and not table.separator
+    has_slots = any("[" in text for text in table.sample(table.require("template")))
+    return has_slots or table.has("placeholders") or not any(map(table.has, columns.LABEL))
 
 
 def read(table: Table) -> Listing:
-    video = table.require("id")
-    template = table.require("template") if table.has("label") else table.find("template")
+    table.require("id")
+    if table.has("label") or table.has("template"):
+        table = _labelled_by(table, table.require("template"))
+    listing = generic.read(table)
+    numbering = classes_beside(table.path, *_CLASS_FILES) or listing.numbering
+    return replace(listing, numbering=numbering)
 
-    def rows_of(place: Place, cells: Cells) -> tuple[Row]:
-        text = "" if template is None else text_of(cells[template])
-        labels = one_label(text.replace("[", "").replace("]", ""))
-        return (Row(place, name_of(cells[video]), labels),)
 
-    return Listing(table.read(rows_of), classes_beside(table.path, *_CLASS_FILES))
+def _labelled_by(table: Table, template: int) -> Table:
+    def with_one_label(cells: Cells) -> Cells:
+        text = cells[template]
+        name = text.replace("[", "").replace("]", "") if isinstance(text, str) else text
+        return [*cells[:template], [name], *cells[template + 1 :]]
+
+    names = [{"label": "", "template": "label"}.get(name, name) for name in table.columns]
+    records = ((place, with_one_label(cells)) for place, cells in table.records)
+    return replace(table, columns=names, records=records)
