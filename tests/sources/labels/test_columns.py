@@ -157,3 +157,18 @@ def test_columns_that_only_resemble_a_split(label, column, values):
     content = "path,label,{}\na,x,{}\nb,x,{}\nc,x,{}\n".format(column, *values)
     result = label(content, name="test.csv", split="test")
     assert (list(result.segments), result.warnings) == (["a.mp4", "b.mp4"], [])
+
+
+@pytest.mark.parametrize("second", ["labels", "label2", "Label 2", "label.1", "secondary_labels"])
+@pytest.mark.parametrize(
+    ("header", "cells"), [("path", CLIP), ("youtube_id,time_start,time_end", "q,1,11")]
+)
+def test_a_second_label_column_warns(label, header, cells, second):
+    result = label(f"{header},label,{second}\n{cells},x,y\n", [CLIP])
+    assert (named(result), len(result.warnings)) == ({CLIP: ["x"]}, 1)
+    assert warned(result, "went unread; put a row's labels in one cell")
+
+
+def test_notes_on_a_label_are_passed_over(label):
+    content = "path,label,label_name,category,labeler,label_score\na.mp4,0,x,sport,me,0.9\n"
+    assert not label(content).warnings

@@ -8,6 +8,7 @@ from vidpack.errors import UsageError
 from vidpack.sources.labels import columns, guesses
 from vidpack.sources.labels.cells import labels_of, name_of
 from vidpack.sources.labels.class_ids import class_number, numbering_from
+from vidpack.sources.labels.label_column import LabelColumn
 from vidpack.sources.labels.numbers import Numbers
 from vidpack.sources.labels.one_hot import with_vectors_as_ids
 from vidpack.sources.labels.regions import Regions, check_fits
@@ -48,10 +49,8 @@ class _RowReader:
         self.numbers = Numbers(table.path, table.separator)
         self.numbered: dict[tuple[int, str], Place] = {}
         self.path = table.require(*columns.PATH)
-        self.label = table.find(*columns.LABEL, *columns.LABEL_ID)
-        label_name = "" if self.label is None else table.columns[self.label]
-        self.commas_separate = label_name in columns.SEVERAL_LABELS
-        self.label_id = table.find(*columns.LABEL_ID) if label_name in columns.LABEL else None
+        self.label = LabelColumn(table)
+        self.label_id = table.find(*columns.LABEL_ID) if self.label.name in columns.LABEL else None
         self.rival = guesses.file_name_column(table, self.path)
         self.rival_names: list[str] = []
         self.splits = SplitColumns(table)
@@ -71,9 +70,7 @@ class _RowReader:
             )
 
     def rows_of(self, place: Place, cells: Cells) -> tuple[Row]:
-        labels: tuple[str, ...] = ()
-        if self.label is not None:
-            labels = labels_of(cells[self.label], commas_separate=self.commas_separate)
+        labels = self.label.labels_of(cells)
         if self.label_id is not None:
             labels = self._with_ids(place, labels, cells[self.label_id])
         start, end = self._time(place, cells, self.start), self._time(place, cells, self.end)
@@ -93,24 +90,14 @@ class _RowReader:
 
     def column_warnings(self) -> list[str]:
         """Names the columns left unread that may have been meant to count."""
-        names, path = self.table.columns, self.table.path
-        used = {self.path, self.label, self.label_id, self.start, self.end}
+        used = {self.path, self.label.position, self.label_id, self.start, self.end}
         used |= {self.duration, self.rival, *self.splits.positions, *self.regions.positions}
-        unread = [name for position, name in enumerate(names) if name and position not in used]
-        warnings = []
-        if self.label is None and unread:
-            warnings.append(self.table.no_label_warning(unread))
-        rivals = [name for name in unread if name in columns.LABEL]
-        if rivals and self.label is not None and names[self.label] != "label":
-            warnings.append(
-                f"{path}: labels come from {names[self.label]!r}, not {some(rivals)}; "
-                "to choose, name one column 'label'"
-            )
-        warnings += self._time_warnings(unread)
+        unread = self.table.unread(used)
+        warnings = [*self.label.warnings(unread), *self._time_warnings(unread)]
         placed = [name for name in unread if _LIKE_REGION.search(name)]
         if placed and not self.regions.positions:
             warnings.append(
-                f"{path}: {some(placed)} went unread; "
+                f"{self.table.path}: {some(placed)} went unread; "
                 "a box needs 'x1', 'y1', 'x2' and 'y2', and point pairs need 'points'"
             )
         return warnings

@@ -1,8 +1,8 @@
 """Kinetics: a CSV of YouTube ids, whose videos are normally cut to their ten seconds already."""
 
 from vidpack.errors import UsageError
-from vidpack.sources.labels import columns
-from vidpack.sources.labels.cells import labels_of, name_of
+from vidpack.sources.labels.cells import name_of
+from vidpack.sources.labels.label_column import LabelColumn
 from vidpack.sources.labels.numbers import Numbers
 from vidpack.sources.labels.one_hot import with_vectors_as_ids
 from vidpack.sources.labels.rows import Listing, Place, Row
@@ -21,13 +21,12 @@ def recognizes(table: Table) -> bool:
 
 def read(table: Table, *, trimmed: bool) -> Listing:
     video, first, last = map(table.require, ("youtube_id", "time_start", "time_end"))
-    label, splits = table.find(*columns.LABEL, *columns.LABEL_ID), SplitColumns(table)
-    has_commas = label is not None and table.columns[label] in columns.SEVERAL_LABELS
+    label, splits = LabelColumn(table), SplitColumns(table)
     numbers = Numbers(table.path, table.separator)
 
     def rows_of(place: Place, cells: Cells) -> tuple[Row]:
         name = name_of(cells[video])
-        labels = () if label is None else labels_of(cells[label], commas_separate=has_commas)
+        labels = label.labels_of(cells)
         part = splits.split_of(cells)
         start, end = numbers.time(cells[first], place), numbers.time(cells[last], place)
         if start is None or end is None:
@@ -38,13 +37,12 @@ def read(table: Table, *, trimmed: bool) -> Listing:
 
     rows = table.read(rows_of)
     numbers.check()
-    used = {video, first, last, *splits.positions, table.find("is_cc")}
-    unread = [name for position, name in enumerate(table.columns) if name and position not in used]
+    used = {video, first, last, label.position, *splits.positions, table.find("is_cc")}
     listing = Listing(
         rows,
         other_names=_shorter_names if trimmed else lambda name: (f"v_{name}",),
         other_name_warning=_BARE_ID_WARNING if trimmed else "",
-        warnings=[table.no_label_warning(unread)] if label is None and unread else [],
+        warnings=list(label.warnings(table.unread(used))),
     )
     return with_vectors_as_ids(table.path, splits.settled(listing))
 

@@ -4,7 +4,7 @@ import csv
 import io
 import itertools
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -57,11 +57,8 @@ class Table:
         cells = (record[position] for record in self.head)
         return [cell for cell in cells if cell and isinstance(cell, str)]
 
-    def no_label_warning(self, unread: Sequence[str]) -> str:
-        return (
-            f"{self.path} has no label column, so nothing is labelled; "
-            f"if one of {some(unread)} holds the labels, name it 'label'"
-        )
+    def unread(self, used: Collection[int | None]) -> list[str]:
+        return [name for position, name in enumerate(self.columns) if name and position not in used]
 
     def read(self, rows_of: Callable[[Place, Cells], Iterable[Row]]) -> list[Row]:
         """Turns every record into rows, adding the file and line to any complaint."""
