@@ -7,7 +7,7 @@ import pytest
 from tests.sources.labels.views import ids, named, warned
 from vidpack.errors import UsageError
 from vidpack.recipe.segment import Segment
-from vidpack.sources.labelling import label_videos
+from vidpack.sources.labelling import ClassMap, label_videos
 
 SPLITS = ["test/x.mp4", "train/cat/a.mp4", "train/dog/b.mp4", "validation/dog/c.mp4"]
 
@@ -46,7 +46,7 @@ def test_a_video_directly_in_the_split_has_no_class():
 
 def test_a_split_that_lacks_a_class_warns_unless_ids_are_pinned():
     assert warned(by_folder(SPLITS, split="val"), "validation/ lacks 'cat'")
-    pinned = by_folder(SPLITS, split="val", pinned_classes=["cat", "dog"])
+    pinned = by_folder(SPLITS, split="val", pinned_classes=ClassMap(["cat", "dog"]))
     assert (ids(pinned), pinned.warnings) == ({"validation/dog/c.mp4": [(1,)]}, [])
 
 
@@ -61,13 +61,13 @@ def test_an_unknown_split_shows_the_top_folders():
 
 def test_pinned_classes_fit_folders_named_after_them():
     pinned = ["zumba", "petting animal (not cat)"]
-    result = by_folder(["petting_animal_not_cat/a.mp4"], pinned_classes=pinned)
+    result = by_folder(["petting_animal_not_cat/a.mp4"], pinned_classes=ClassMap(pinned))
     assert named(result) == {"petting_animal_not_cat/a.mp4": [pinned[1]]}
 
 
 def test_a_folder_that_is_not_pinned_is_named():
     with pytest.raises(UsageError, match="videos/fox: the class 'fox' is not among"):
-        by_folder(["fox/a.mp4"], pinned_classes=["cat"])
+        by_folder(["fox/a.mp4"], pinned_classes=ClassMap(["cat"]))
 
 
 def test_numbered_folders_sort_as_names_and_say_so():

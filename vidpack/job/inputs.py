@@ -10,7 +10,7 @@ from vidpack.errors import UsageError
 from vidpack.job.options import RunOptions
 from vidpack.recipe.recipe import Recipe
 from vidpack.sources.discover import Listing, discover, fingerprint, part_of, select
-from vidpack.sources.labelling import Labelling, label_videos, read_class_file
+from vidpack.sources.labelling import ClassMap, Labelling, label_videos, read_class_file
 from vidpack.store.formats import open_store, store_type
 from vidpack.store.ledger import Origin, read_origin
 
@@ -110,8 +110,8 @@ def _found(remembered: str | None, root: Path, flag: str, *, is_new: bool) -> Pa
     return path
 
 
-def _pinned_classes(path: Path) -> Sequence[str]:
-    return open_store(path).header.classes if store_type(path) else read_class_file(path)
+def _pinned_classes(path: Path) -> ClassMap:
+    return ClassMap(open_store(path).header.classes) if store_type(path) else read_class_file(path)
 
 
 def _labels_fingerprint(path: Path) -> str | None:

@@ -4,10 +4,11 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from vidpack.errors import UsageError
+from vidpack.sources.labels.class_map import ClassMap
 from vidpack.sources.labels.folders import label_by_folder
 from vidpack.sources.labels.result import Labelling
 
-__all__ = ["LABEL_FORMATS", "Labelling", "label_videos", "read_class_file"]
+__all__ = ["LABEL_FORMATS", "ClassMap", "Labelling", "label_videos", "read_class_file"]
 
 LABEL_FORMATS: tuple[str, ...] = (
     "table",
@@ -34,7 +35,7 @@ def label_videos(
     labels: Path | None = None,
     labels_format: str | None = None,
     split: str | None = None,
-    pinned_classes: Sequence[str] | None = None,
+    pinned_classes: ClassMap | None = None,
     known_classes: Sequence[str] = (),
 ) -> Labelling:
     """Labels the videos at `paths`, relative to `root`, from a label file or by their folders.
@@ -57,8 +58,7 @@ def label_videos(
     return label_from_file(paths, root, labels, labels_format, split, pinned_classes, known_classes)
 
 
-def read_class_file(path: Path) -> list[str]:
-    """A label map's class names by id. An id that the map skips is named by its number."""
+def read_class_file(path: Path) -> ClassMap:
     from vidpack.sources.labels.class_files import read_classes
 
     return read_classes(path)

@@ -2,7 +2,7 @@ import pytest
 
 from tests.sources.labels.views import ids, warned
 from vidpack.errors import UsageError
-from vidpack.sources.labelling import read_class_file
+from vidpack.sources.labelling import ClassMap, read_class_file
 
 
 def rows(first, second):
@@ -15,14 +15,14 @@ def rows(first, second):
         (("10", "02"), {}, [str(n) for n in range(11)], [(10,), (2,)]),
         (("1.0", "-1"), {}, ["0", "1"], [(1,), ()]),
         (("1", "NaN"), {}, ["0", "1"], [(1,), ()]),
-        (("1", "0"), {"pinned_classes": ["y", "x", "z"]}, ["y", "x", "z"], [(1,), (0,)]),
-        (("x", "Y"), {"pinned_classes": ["y", "x"]}, ["y", "x"], [(1,), (0,)]),
-        (("20", "10"), {"pinned_classes": ["10", "20"]}, ["10", "20"], [(1,), (0,)]),
+        (("1", "0"), {"pinned_classes": ClassMap(["y", "x", "z"])}, ["y", "x", "z"], [(1,), (0,)]),
+        (("x", "Y"), {"pinned_classes": ClassMap(["y", "x"])}, ["y", "x"], [(1,), (0,)]),
+        (("20", "10"), {"pinned_classes": ClassMap(["10", "20"])}, ["10", "20"], [(1,), (0,)]),
         (("a", "z"), {"known_classes": ["z", "m"]}, ["z", "m", "a"], [(2,), (0,)]),
         (("2", "0"), {"known_classes": ["z", "m"]}, ["z", "m", "2"], [(2,), (0,)]),
         (
             ("1", "0"),
-            {"known_classes": ["0", "x"], "pinned_classes": ["y", "1", "z"]},
+            {"known_classes": ["0", "x"], "pinned_classes": ClassMap(["y", "1", "z"])},
             ["y", "x", "z"],
             [(1,), (0,)],
         ),
@@ -37,21 +37,25 @@ def test_class_ids(label, labels, options, classes, expected):
 @pytest.mark.parametrize(
     ("labels", "options", "message"),
     [
-        (("x", "q"), {"pinned_classes": ["x"]}, "line 3: the class 'q' is not among"),
-        (("x", "y"), {"pinned_classes": ["x"], "known_classes": ["x", "y"]}, "'y' is not among"),
-        (("0", "2"), {"pinned_classes": ["x", "y"]}, "line 3: the label 2 is not among"),
+        (("x", "q"), {"pinned_classes": ClassMap(["x"])}, "line 3: the class 'q' is not among"),
+        (
+            ("x", "y"),
+            {"pinned_classes": ClassMap(["x"]), "known_classes": ["x", "y"]},
+            "'y' is not among",
+        ),
+        (("0", "2"), {"pinned_classes": ClassMap(["x", "y"])}, "line 3: the label 2 is not among"),
         (("0", "100000"), {}, "line 3: the label '100000' is a number but can't be a class id"),
         (("0", "-2"), {}, "line 3: the label '-2' is a number but"),
         (("0", "0.5"), {}, "line 3: the label '0.5' is a number but"),
         (("0", "2;-1"), {}, "line 3: -1 means no label"),
         (
             ("x", "y"),
-            {"pinned_classes": ["y", "x"], "known_classes": ["x", "y"]},
+            {"pinned_classes": ClassMap(["y", "x"]), "known_classes": ["x", "y"]},
             "'y' is class 1 in the dataset, but 0 .* has 'x', 'y'; this run has 'y', 'x'",
         ),
         (
             ("x", "x"),
-            {"pinned_classes": ["x"], "known_classes": ["w"]},
+            {"pinned_classes": ClassMap(["x"]), "known_classes": ["w"]},
             "class 0 is 'w' in the dataset, but 'x'",
         ),
         (("1", "2"), {"known_classes": ["1", "2"]}, "class '1' has id 0, but numeric labels"),
@@ -63,13 +67,17 @@ def test_labels_that_cannot_have_an_id(label, labels, options, message):
 
 
 def test_a_pin_need_not_hold_the_classes_of_absent_videos(label):
-    assert ids(label(rows("x", "y"), ["a.mp4"], pinned_classes=["x"])) == {"a.mp4": [(0,)]}
+    assert ids(label(rows("x", "y"), ["a.mp4"], pinned_classes=ClassMap(["x"]))) == {
+        "a.mp4": [(0,)]
+    }
 
 
 def test_a_list_that_counts_from_one_against_its_folders_warns(label):
     paths, pinned = ["cat/a.mp4", "dog/b.mp4"], ["cat", "dog", "fox"]
-    assert warned(label("cat/a.mp4 1\ndog/b.mp4 2\n", paths, pinned_classes=pinned), "one above")
-    assert not label("cat/a.mp4 0\ndog/b.mp4 1\n", paths, pinned_classes=pinned).warnings
+    assert warned(
+        label("cat/a.mp4 1\ndog/b.mp4 2\n", paths, pinned_classes=ClassMap(pinned)), "one above"
+    )
+    assert not label("cat/a.mp4 0\ndog/b.mp4 1\n", paths, pinned_classes=ClassMap(pinned)).warnings
 
 
 @pytest.fixture
@@ -101,23 +109,23 @@ def classes_in(tmp_path):
     ],
 )
 def test_kinds_of_class_file(classes_in, content):
-    assert classes_in(content) == ["walk", "sit, then stand"]
+    assert classes_in(content).names == ["walk", "sit, then stand"]
 
 
 def test_only_ucf101_is_shifted_to_count_from_zero(classes_in):
-    assert classes_in("1 walk\n2 sit\n") == ["0", "walk", "sit"]
-    assert classes_in("1 walk\n2 sit\n", "classInd.txt") == ["walk", "sit"]
+    assert classes_in("1 walk\n2 sit\n").names == ["0", "walk", "sit"]
+    assert classes_in("1 walk\n2 sit\n", "classInd.txt").names == ["walk", "sit"]
 
 
 @pytest.mark.parametrize(
     "names", [["level 1", "level 2"], ["10 pin bowling", "golf", "polo"], ["20", "10"]]
 )
 def test_numbers_in_names_are_not_ids(classes_in, names):
-    assert classes_in("\n".join(names)) == names
+    assert classes_in("\n".join(names)).names == names
 
 
 def test_a_single_column_may_have_a_heading(classes_in):
-    assert classes_in("Label\nwalk\nsit\n", "classes.csv") == ["walk", "sit"]
+    assert classes_in("Label\nwalk\nsit\n", "classes.csv").names == ["walk", "sit"]
 
 
 @pytest.mark.parametrize(
@@ -150,7 +158,7 @@ def test_faulty_class_files(classes_in, content, message):
     ],
 )
 def test_a_heading_is_not_a_class(classes_in, content):
-    assert classes_in(content) == ["walk", "sit"]
+    assert classes_in(content).names == ["walk", "sit"]
 
 
 @pytest.mark.parametrize("labels", [("x", "y"), ("0", "1")])
@@ -181,7 +189,9 @@ SPLITS = "path,label,split\na.mp4,dog,train\nb.mp4,ant,val\n"
 def test_kept_ids_that_a_new_dataset_would_not_get_warn(label, known):
     train = label(SPLITS, split="train", known_classes=known)
     assert warned(train, "make the other splits with --classes THIS_DATASET")
-    assert label(SPLITS, split="val", pinned_classes=train.classes).classes == train.classes
+    assert (
+        label(SPLITS, split="val", pinned_classes=ClassMap(train.classes)).classes == train.classes
+    )
 
 
 @pytest.mark.parametrize(
@@ -189,7 +199,14 @@ def test_kept_ids_that_a_new_dataset_would_not_get_warn(label, known):
     [
         (SPLITS, {"split": "train", "known_classes": ["ant"]}),
         (SPLITS, {"split": "train", "known_classes": ["ant", "dog", "gone"]}),
-        (SPLITS, {"split": "train", "known_classes": ["dog"], "pinned_classes": ["dog", "ant"]}),
+        (
+            SPLITS,
+            {
+                "split": "train",
+                "known_classes": ["dog"],
+                "pinned_classes": ClassMap(["dog", "ant"]),
+            },
+        ),
         (rows("dog", "ant"), {"known_classes": ["dog"]}),
     ],
 )

@@ -4,6 +4,7 @@ import pytest
 
 from tests.sources.labels.views import ids, named, warned
 from vidpack.errors import UsageError
+from vidpack.sources.labelling import ClassMap
 
 
 def rows(first, second, column="labels"):
@@ -28,7 +29,7 @@ def test_one_hot_labels(label, content):
 
 
 def test_multi_hot_labels_take_their_names_from_the_classes(label):
-    result = label(rows("[1, 0, 1]", "[0, 0, 0]"), pinned_classes=["x", "y", "z"])
+    result = label(rows("[1, 0, 1]", "[0, 0, 0]"), pinned_classes=ClassMap(["x", "y", "z"]))
     assert (named(result), result.multi_label) == ({"a.mp4": ["x", "z"], "b.mp4": []}, True)
 
 
@@ -83,7 +84,7 @@ def test_a_gap_among_names_is_no_class(label, mark):
 
 
 def test_a_class_called_na_can_be_pinned(label):
-    result = label(rows("EU", "NA"), pinned_classes=["EU", "NA"])
+    result = label(rows("EU", "NA"), pinned_classes=ClassMap(["EU", "NA"]))
     assert (named(result)["b.mp4"], result.warnings) == (["NA"], [])
 
 

@@ -86,7 +86,7 @@ def test_files_that_are_not_labels(annotations, name):
 @pytest.mark.parametrize("name", CLASS_FILES)
 def test_class_files(annotations, name):
     count, number, class_name = CLASS_FILES[name]
-    classes = read_class_file(annotations / name)
+    classes = read_class_file(annotations / name).names
     assert (len(classes), classes[number]) == (count, class_name)
 
 
@@ -106,7 +106,7 @@ def test_hmdb51_folder_has_the_published_counts_and_ids(annotations, split, each
     pinned = read_class_file(annotations / "mmaction2_label_map_hmdb51.txt")
     result = read(annotations, paths, split=split, pinned_classes=pinned)
     assert list(named(result).values()) == [["golf"]] * each + [["shoot_bow"]] * each
-    assert (result.classes, result.missing, result.unlisted) == (pinned, [], [])
+    assert (result.classes, result.missing, result.unlisted) == (pinned.names, [], [])
 
 
 def test_charades_actions_may_outlast_the_video_or_be_absent(annotations):

@@ -7,6 +7,7 @@ from pathlib import Path, PurePosixPath
 from vidpack.errors import UsageError
 from vidpack.recipe.segment import Segment
 from vidpack.sources.labels.class_ids import ClassIds, class_number, loose_name
+from vidpack.sources.labels.class_map import ClassMap
 from vidpack.sources.labels.formats import read_listing
 from vidpack.sources.labels.names import VIDEO_SUFFIX
 from vidpack.sources.labels.pairing import pair_videos
@@ -24,7 +25,7 @@ def label_from_file(
     file: Path,
     given_format: str | None,
     split: str | None,
-    pinned: Sequence[str] | None,
+    pinned: ClassMap | None,
     known: Sequence[str],
 ) -> Labelling:
     format_name, listing = read_listing(file, given_format, split, paths)

@@ -7,13 +7,9 @@ from typing import Any
 
 from vidpack.errors import UsageError
 from vidpack.sources.labels.cells import class_name, text_of
-from vidpack.sources.labels.class_headings import (
-    NAME_COLUMNS,
-    ClassesInDoubt,
-    may_start_with_heading,
-    starts_with_heading,
-)
+from vidpack.sources.labels.class_headings import NAME_COLUMNS, heading_doubt, starts_with_heading
 from vidpack.sources.labels.class_ids import class_number, numbering_from
+from vidpack.sources.labels.class_map import ClassMap
 from vidpack.sources.labels.columns import LABEL_ID, column_name
 from vidpack.sources.labels.json_tables import is_json, json_values
 from vidpack.sources.labels.names import VIDEO_SUFFIX
@@ -35,7 +31,7 @@ _PBTXT_ID = re.compile(r"\b(?:label_)?id\s*:\s*([0-9]+)")
 _NOT_A_MAP = "this is not a list of classes; give a file with one class name a line"
 
 
-def read_classes(path: Path) -> list[str]:
+def read_classes(path: Path) -> ClassMap:
     file = read_text(path)
     pairs: dict[tuple[int, str], Place] = {}
     for place, raw_id, raw_name in _entries(file):
@@ -54,12 +50,11 @@ def read_classes(path: Path) -> list[str]:
     classes = numbering_from(path, pairs)
     is_ucf101 = "classind" in path.name.casefold() or (1, "ApplyEyeMakeup") in pairs
     if is_ucf101 and min(pairs)[0] == 1:
-        return numbering_from(path, {(id_ - 1, name): at for (id_, name), at in pairs.items()})
+        from_zero = {(number - 1, name): at for (number, name), at in pairs.items()}
+        return ClassMap(numbering_from(path, from_zero))
     lines = _name_lines(file)
     is_bare_list = len(lines) == len(classes) and _unquoted(lines[0][1]) == classes[0]
-    if is_bare_list and may_start_with_heading(lines):
-        return ClassesInDoubt(classes, path, lines[0][0])
-    return classes
+    return ClassMap(classes, heading_doubt(path, lines) if is_bare_list else "")
 
 
 def classes_beside(label_file: Path, *names: str) -> list[str]:
@@ -67,7 +62,7 @@ def classes_beside(label_file: Path, *names: str) -> list[str]:
     for name in names:
         path = label_file.with_name(name)
         if path != label_file and path.is_file():
-            return read_classes(path)
+            return list(read_classes(path).names)
     return []
 
 

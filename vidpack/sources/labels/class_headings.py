@@ -4,7 +4,6 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from vidpack.errors import UsageError
 from vidpack.sources.labels.columns import LABEL, column_name
 from vidpack.sources.labels.rows import fault, shown
 
@@ -18,20 +17,6 @@ _POSSIBLE_HEADING = re.compile(r"(.*_)?(classes|labels|categories|names|actions|
 Lines = Sequence[tuple[int, str]]
 
 
-class ClassesInDoubt(list[str]):
-    """Class names whose first is a heading, unless the labels show it to be a class."""
-
-    def __init__(self, names: Sequence[str], path: Path, line: int) -> None:
-        super().__init__(names)
-        self._path = path
-        self._line = line
-
-    def refusal(self) -> UsageError:
-        cause = f"{shown(self[0])} could be a heading or class 0, and the labels don't show which"
-        mend = f"remove the line, or start every line with its id, like {shown(f'0 {self[0]}')}"
-        return fault(self._path, self._line, f"{cause}; {mend}")
-
-
 def starts_with_heading(path: Path, lines: Lines) -> bool:
     first = lines[0][1]
     if path.suffix.casefold() in (".csv", ".tsv") and column_name(first) in NAME_COLUMNS:
@@ -40,7 +25,16 @@ def starts_with_heading(path: Path, lines: Lines) -> bool:
     return is_title or bool(_PLAIN_HEADING.fullmatch(column_name(first)))
 
 
-def may_start_with_heading(lines: Lines) -> bool:
+def heading_doubt(path: Path, lines: Lines) -> str:
+    if not _may_start_with_heading(lines):
+        return ""
+    number, first = lines[0]
+    cause = f"{shown(first)} could be a heading or class 0, and the labels don't show which"
+    mend = f"remove the line, or start every line with its id, like {shown(f'0 {first}')}"
+    return str(fault(path, number, f"{cause}; {mend}"))
+
+
+def _may_start_with_heading(lines: Lines) -> bool:
     """A class can be called "name" or "action", and a gap can set a background class apart."""
     first = column_name(lines[0][1])
     if first in NAME_COLUMNS or _POSSIBLE_HEADING.fullmatch(first):

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 
 from vidpack.errors import UsageError
-from vidpack.sources.labels.class_headings import ClassesInDoubt
+from vidpack.sources.labels.class_map import ClassMap
 from vidpack.sources.labels.rows import Place, fault, shown, some, where
 
 # Every id below the largest gets a name and a column of `multi_hot`.
@@ -60,21 +60,26 @@ class ClassIds:
         self,
         labels: Collection[str],
         *,
-        pinned: Sequence[str] | None,
+        pinned: ClassMap | None,
         known: Sequence[str],
         numbering: Sequence[str] = (),
         numbers_are_ids: bool = True,
     ) -> None:
         self._is_pinned = pinned is not None
-        fixed = list(numbering) if pinned is None else _with_names_from(pinned, numbering)
+        fixed = list(numbering) if pinned is None else _with_names_from(pinned.names, numbering)
         self.classes = _merged(known, fixed)
         self.numeric = numbers_are_ids and _all_numbers(labels) and not _numbers_as_names(fixed)
         self.gap_marks: frozenset[str] = frozenset()
         if numbers_are_ids and not self.numeric:
             self.gap_marks = NO_LABEL_MARKS.intersection(labels).difference(self.classes)
         labels = set(labels) - self.gap_marks
-        if isinstance(pinned, ClassesInDoubt) and labels and not self._need_first(labels, pinned):
-            raise pinned.refusal()
+        if (
+            pinned
+            and pinned.heading_doubt
+            and labels
+            and not self._need_first(labels, pinned.names)
+        ):
+            raise UsageError(pinned.heading_doubt)
         if self.numeric:
             if not self._is_pinned:
                 self._extend_to_numbers(labels)

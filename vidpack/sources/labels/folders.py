@@ -6,6 +6,7 @@ from pathlib import Path
 from vidpack.errors import UsageError
 from vidpack.recipe.segment import Segment
 from vidpack.sources.labels.class_ids import ClassIds
+from vidpack.sources.labels.class_map import ClassMap
 from vidpack.sources.labels.result import Labelling
 from vidpack.sources.labels.rows import some
 from vidpack.sources.labels.splits import STANDARD_SPLITS, split_key
@@ -15,7 +16,7 @@ def label_by_folder(
     paths: Sequence[str],
     root: Path,
     split: str | None,
-    pinned: Sequence[str] | None,
+    pinned: ClassMap | None,
     known: Sequence[str],
 ) -> Labelling:
     parents = [path.rpartition("/")[0] for path in paths]
