@@ -260,3 +260,10 @@ def test_a_template_column_hides_no_other(label, template, format_name, name):
     assert (result.format, named(result), result.warnings) == (format_name, {"a.mp4": [name]}, [])
     (segment,) = result.segments["a.mp4"]
     assert (segment.start, segment.end, tuple(segment.box)) == (1, 2, (0, 0, 20, 30))
+
+
+@pytest.mark.parametrize("mark", ".,")
+def test_kinetics_times_with_a_thousands_mark_are_refused(label, mark):
+    content = f"label;youtube_id;time_start;time_end\nx;q;1{mark}200;1{mark}210\n"
+    with pytest.raises(UsageError, match=r"line 2: .* thousands mark.* drop the mark \(1200\)"):
+        label(content, ["q_001200_001210.mp4"])

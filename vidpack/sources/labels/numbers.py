@@ -26,9 +26,10 @@ _SECONDS_UNIT = re.compile(r"(?<=[0-9]) ?(s|secs?|seconds?)$")
 class Numbers:
     """Reads one file's numbers. What "1,234" means depends on the rest, so end with `check`."""
 
-    def __init__(self, path: Path, separator: str = "") -> None:
+    def __init__(self, path: Path, separator: str = "", *, usually_whole: bool = False) -> None:
         self._path = path
         self._semicolons = separator == ";"
+        self._usually_whole = usually_whole
         self._decimal_marks: set[str] = set()
         self._in_doubt: dict[str, tuple[Place, str]] = {}
         self._times: dict[str, Fraction] = {}
@@ -53,7 +54,7 @@ class Numbers:
         for mark, (place, text) in self._in_doubt.items():
             # A point is a decimal point until the file shows that its author uses commas.
             doubtful = marks != {","} if mark == "," else "," in self._decimal_marks
-            if doubtful:
+            if doubtful or (self._usually_whole and not self._decimal_marks):
                 cause = f"{text!r} could be a decimal or have a thousands mark"
                 mend = f"add a fourth decimal ({text}0) or drop the mark ({text.replace(mark, '')})"
                 raise fault(self._path, place, f"{cause}; {mend}")
