@@ -19,13 +19,17 @@ def test_file_names_beat_a_row_number(label, header):
     assert (named(result), result.warnings) == ({"2.mp4": ["x"], "1.mp4": ["y"]}, [])
 
 
+def test_any_column_of_file_names_beats_ids_that_name_no_video(label):
+    assert named(label("id,recording,label\n7,2.mp4,x\n", NUMBERED)) == {"2.mp4": ["x"]}
+
+
 @pytest.mark.parametrize("link", ["https://example.org/stock-7.mp4", "https://example.org/1.mp4"])
 def test_a_download_link_does_not_displace_the_id(label, link):
     result = label(f"id,url,label\n1,{link},x\n", NUMBERED)
     assert (named(result), result.warnings) == ({"1.mp4": ["x"]}, [])
 
 
-@pytest.mark.parametrize("header", ["video_id,url", "id,source_video"])
+@pytest.mark.parametrize("header", ["video_id,url", "id,source_video", "id,depth_video"])
 def test_two_columns_that_name_different_videos_are_refused(label, header):
     with pytest.raises(UsageError, match=r"line 2: the video could be '1' .* or '2.mp4' .*'path'"):
         label(f"{header},label\n1,2.mp4,x\n", NUMBERED)

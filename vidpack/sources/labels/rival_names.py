@@ -11,6 +11,7 @@ from vidpack.sources.labels.rows import Listing, fault, shown
 # These often number or describe a row, where 'video_id' can only mean the video.
 _VAGUE_COLUMNS = ("id", "name")
 _OF_ANOTHER_VIDEO = re.compile(r"orig|source|parent|raw|preview|thumb")
+_OF_THE_VIDEO = re.compile(r"((video|vid|clip|media|file|mp4|url|uri|link|path|name)_?)+")
 
 
 def with_the_right_names(file: Path, listing: Listing, paths: Sequence[str]) -> Listing:
@@ -28,6 +29,9 @@ def with_the_right_names(file: Path, listing: Listing, paths: Sequence[str]) -> 
     if (clash := next(clashes, None)) is None:
         return listing
     is_plain = rival.chosen_column in _VAGUE_COLUMNS and not _OF_ANOTHER_VIDEO.search(rival.column)
+    # Where the ids name videos too, a 'mask' or 'depth' column holds their companions.
+    if any(_stem(row.name) in present for row in listing.rows):
+        is_plain = is_plain and bool(_OF_THE_VIDEO.fullmatch(rival.column))
     if is_plain and all(rival.names):
         return replace(listing, rows=[row._replace(name=name) for row, name in pairs], rival=None)
     row, name = clash
