@@ -16,9 +16,7 @@ from tests.safety import scenarios
 from tests.safety.support import plain_rows, plant, tree
 from vidpack.store import site
 
-pytestmark = [
-    pytest.mark.usefixtures("decoded"),
-]
+pytestmark = pytest.mark.usefixtures("decoded")
 
 WRITES = ("replace", "rename", "fsync", "pwrite", "sendfile")
 STEPS = (*WRITES, "link", "unlink", "rmdir", "truncate")
