@@ -117,12 +117,14 @@ def test_strict_fails_a_damaged_video(folder, capsys):
 def test_a_dry_run_writes_nothing_and_foretells_the_real_one(folder, capsys):
     videos.write(folder / "vfr.mp4", 6, ticks=[0, 1, 2, 8, 9, 10])
     videos.write(folder / "hdr.mp4", 8, tags={"color_trc": 18})
+    videos.write(folder / "fields.mp4", 8, params="interlaced=1")
     (folder / "text.mkv").write_text("no video")
     told = run(capsys, "convert", "in", *SMALL, "--dry-run")
     assert (told.code, os.listdir()) == (0, ["in"])
     assert {
         "vfr.mp4 variable frame rate",
         "hdr.mp4 HDR (HLG)",
+        "fields.mp4 interlaced",
         "walk/short.mp4 shorter than a clip (3 frames)",
         "text.mkv failed: it is not a video in a supported container",
     } < set(told.lines)
@@ -158,6 +160,24 @@ def test_a_dry_run_warns_of_a_place_that_cannot_be_written(folder, capsys, monke
     assert "long.mp4 is not a folder" in result.err
     monkeypatch.setattr(os, "access", lambda *_: False)
     assert f"{Path.cwd()} is not writable" in run(capsys, "convert", "in", "--dry-run").err
+
+
+def test_a_dry_run_warns_of_a_missing_gpu_only_if_one_is_demanded(folder, capsys, monkeypatch):
+    monkeypatch.setattr("vidpack.job.convert.gpu_obstacle", lambda: "it is away")
+    assert "it is away" in run(capsys, "convert", "in", "--dry-run", "--device", "cuda").err
+    assert "it is away" not in run(capsys, "convert", "in", "--dry-run").err
+
+
+def test_a_dry_run_finds_hdr_that_only_the_frames_state(tmp_path):
+    path = videos.write(tmp_path / "a.mp4", 16, "libx265", params="transfer=bt709:atc-sei=18")
+    assert vidpack.convert(path, tmp_path / "out", dry_run=True).oddities == {
+        "a.mp4": ["HDR (HLG)"]
+    }
+
+
+def test_skipping_every_video_is_a_warning_even_when_quiet(folder, capsys):
+    result = run(capsys, "convert", "in", *SMALL, "--stride", 100, "--short", "skip", "--quiet")
+    assert (result.code, result.err.count("try --short pad")) == (0, 1)
 
 
 def test_an_error_from_a_remembered_file_says_that_it_was_remembered(folder, capsys):

@@ -209,6 +209,25 @@ def test_each_source_may_change_its_own_videos_and_no_others(made):
     assert made.numbers() == [*ALL[:4], 80, 70, 60]
 
 
+def test_a_source_prunes_only_its_own_videos(made):
+    first, made.videos = made.videos, made.root / "other"
+    made.put("owl/a.mp4", 40)
+    made.convert(append=True)
+    made.videos = first
+    (first / "dog/c.mp4").unlink()
+    assert made.convert().videos_gone == 1
+    made.convert(prune=True)
+    assert made.numbers() == [*ALL[:4], 40]
+
+
+def test_a_dry_run_foretells_the_pruning_of_a_failed_videos_earlier_clips(made):
+    made.put("dog/c.mp4")
+    made.convert()
+    for dry_run in (True, False):
+        report = made.convert(prune=True, dry_run=dry_run)
+        assert (report.clips, report.clips_removed, report.videos_pruned) == (4, 3, 1)
+
+
 def test_a_broken_file_in_common_does_not_make_two_folders_one(made):
     made.put("cat/broken.mp4")
     made.convert()

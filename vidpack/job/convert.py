@@ -36,6 +36,7 @@ from vidpack.store.ledger import Ledger, Origin, read_origin
 from vidpack.store.site import require_vacant
 from vidpack.store.verify import find_faults, videos_in
 from vidpack.store.writer import Writer
+from vidpack.work.devices import gpu_obstacle
 from vidpack.work.pool import LocalPool
 from vidpack.work.tasks import Converted, Executor, Failed, Task
 
@@ -63,6 +64,8 @@ def convert(
                         stored = writer.store, writer.ledger
                     run = _Run(source, folder, layers, options, stored, listener)
                 report = run.perform(writer)
+    if report.videos_skipped and not report.clips:
+        listener.warn("the videos are shorter than a clip, so there are no clips: try --short pad")
     report.bytes = report.clips * clip_bytes(report.recipe)
     report.seconds = round(time.monotonic() - started, 3)
     report.limited_by = limiting_stage(report.stage_seconds, report.seconds)
@@ -163,6 +166,9 @@ class _Run:
             self._listener.warn(too_large(report.bytes_needed, report.bytes_free, report.recipe))
         if obstacle := write_obstacle(self._folder):
             self._listener.warn(f"a real run would fail, because {obstacle}: choose another -o")
+        needs_gpu = self._options.device.startswith("cuda") or self._options.decoder == "nvdec"
+        if needs_gpu and not self._options.ray and (obstacle := gpu_obstacle()):
+            self._listener.warn(f"a real run would fail here, because {obstacle}")
         return report
 
     def perform(self, writer: Writer) -> Report:

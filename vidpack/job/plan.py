@@ -42,6 +42,8 @@ class Plan:
     """New ledger lines that leave the rows as they are."""
     relabelled: dict[int, Entry] = field(default_factory=dict)
     removed: dict[int, Entry] = field(default_factory=dict)
+    emptied: list[Entry] = field(default_factory=list)
+    """Failed videos that lose the clips of their earlier version."""
     broken: Collection[int] = ()
     """Videos whose stored rows are damaged, and so can't be carried over."""
     prunes: bool = False
@@ -157,6 +159,7 @@ def _drop_earlier_clips(plan: Plan, entries: Collection[Entry]) -> None:
             entry = latest.get(stored.id, stored)
             reason = (entry.reason or "").removesuffix(CLIPS_KEPT)
             plan.relabelled[entry.id] = entry._replace(rows=0, reason=reason)
+            plan.emptied.append(stored)
 
 
 def _find_gone(plan: Plan, inputs: Inputs, entries: Collection[Entry], options: RunOptions) -> None:
@@ -168,6 +171,8 @@ def _find_gone(plan: Plan, inputs: Inputs, entries: Collection[Entry], options: 
         for entry in entries
         if (entry.path not in listed and not entry.path.startswith(unreadable))
         or (entry.path in dangling and entry.rows)
+        # Another source's videos are not expected here, and can't be repaired from here.
+        if inputs.origin.owns(entry) or entry.id in plan.broken
     ]
     if options.prune:
         if len(dangling) == len(videos):

@@ -37,10 +37,8 @@ def with_sources(
 
 def require_own_videos(inputs: Inputs, items: Iterable[Item]) -> None:
     """A source may change its own videos, but not replace the clips of another's namesake."""
-    sources = inputs.origin.sources
     for entry in (item.before for item in items if item.before and item.before.rows):
-        is_foreign = sources and sources[entry.source] != inputs.origin.input
-        if is_foreign and not _is_same_video(inputs, entry):
+        if not inputs.origin.owns(entry) and not _is_same_video(inputs, entry):
             raise UsageError(
                 f"the dataset already has a different video named {entry.path}, from another "
                 "folder: rename this one, or leave it out with --exclude"

@@ -15,9 +15,10 @@ def tally_plan(report: Report, plan: Plan, inputs: Inputs, listener: Listener) -
     report.videos_unchanged, report.videos_failed_before = plan.unchanged, plan.failed_before
     report.videos_waiting, report.videos_gone = plan.waiting, len(plan.gone)
     report.videos_relabelled = sum(bool(entry.rows) for entry in plan.relabelled.values())
-    report.videos_pruned = len(plan.removed)
+    pruned = [*plan.removed.values(), *plan.emptied]
+    report.videos_pruned = len(pruned)
     report.videos_repaired = len(set(plan.broken) - plan.removed.keys())
-    report.clips_removed = sum(entry.rows for entry in plan.removed.values())
+    report.clips_removed = sum(entry.rows for entry in pruned)
     for folder in inputs.listing.unreadable_folders:
         listener.warn(f"the folder {folder} can't be read, so its videos are passed over")
 

@@ -61,6 +61,10 @@ class Origin(NamedTuple):
     def source(self) -> int:
         return self.sources.index(self.input) if self.sources else 0
 
+    def owns(self, entry: Entry) -> bool:
+        """Whether the video came from `input`."""
+        return not self.sources or self.sources[entry.source] == self.input
+
 
 class Ledger:
     """The entries that were committed when the dataset had `rows` rows."""

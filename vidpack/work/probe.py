@@ -1,5 +1,10 @@
 """Counting a video's clips, and noting what is odd about it, without writing any."""
 
+import contextlib
+import itertools
+from pathlib import Path
+
+import av
 import numpy as np
 
 from vidpack.decode.container import Container
@@ -32,8 +37,7 @@ def probe_video(task: Task, container: Container, tools: Tools) -> Probed:
 
     promised, count = container.stream.frames, len(video.timeline)
     steps = np.diff(video.timeline.ticks)
-    with Container(task.file, probe=True) as probed:
-        transfer = probed.decoder.color_trc
+    transfer, is_interlaced = _first_frame_tags(task.file)
     short = "a segment is shorter than a clip"
     if not any(segment.start or segment.end is not None for segment in task.segments):
         short = f"shorter than a clip ({counted(count, 'frame')})"
@@ -41,9 +45,20 @@ def probe_video(task: Task, container: Container, tools: Tools) -> Probed:
         f"the header says {promised} frames and there are {count}": promised not in (0, count),
         "variable frame rate": len(steps) > 1 and np.ptp(steps) > np.median(steps) / 4,
         f"HDR ({'PQ' if transfer == PQ else 'HLG'})": transfer in (PQ, HLG),
+        "interlaced": is_interlaced,
         short: sample.short_segments > 0,
         "a segment holds no frame": sample.empty_segments > 0,
         f"damaged: {video.damage}": video.damage is not None,
     }
     found = tuple(oddity for oddity, is_so in oddities.items() if is_so)
     return Probed(len(sample.frames), found, video.damage, sample.short_segments)
+
+
+def _first_frame_tags(file: Path) -> tuple[int | None, bool]:
+    """Its transfer, which may not be the stream's, and whether it is interlaced."""
+    with Container(file, probe=True) as container:
+        for packet in itertools.chain(container.packets(), [None]):
+            with contextlib.suppress(av.FFmpegError):
+                for frame in container.decoder.decode(packet):
+                    return frame.color_trc, frame.interlaced_frame
+    return None, False
