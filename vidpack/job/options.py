@@ -65,11 +65,14 @@ class RunOptions:
         None,
         Kind(_path, "a name or a path", "NAME|PATH"),
         MODEL,
-        "A model's whole recipe (see vidpack presets), or a Hugging Face processor config. "
+        "A model's recipe (see vidpack presets), or a Hugging Face processor config. "
         "Other options override it.",
     )
     labels: str | None = option(
-        None, FILE, LABELS, "A label file. Without one, a video's class is its folder's name."
+        None,
+        FILE,
+        LABELS,
+        "A label file, or HMDB51's folder of lists. Without one, a class is a folder's name.",
     )
     labels_format: str | None = option(
         None,
@@ -85,7 +88,7 @@ class RunOptions:
         None, choice("zarr", "npy"), OUTPUT, "A Zarr group (the default), or .npy shards."
     )
     compress: str | None = option(
-        None, choice("none", "zstd"), OUTPUT, "For Zarr. zstd halves the size, and is slower."
+        None, choice("none", "zstd"), OUTPUT, "For Zarr. zstd is smaller, and slower."
     )
     shard_size: float | None = option(
         None,

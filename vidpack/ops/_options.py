@@ -2,6 +2,7 @@
 
 import math
 import operator
+import reprlib
 from collections.abc import Collection, Sequence
 from typing import Any
 
@@ -109,7 +110,7 @@ def per_channel(value: Any, name: str, channels: int) -> tuple[float, ...]:
     except (TypeError, OverflowError):
         pass
     counts = "one number" if channels == 1 else f"one number or {channels}"
-    raise UsageError(f"{name} must be {counts}, not {value!r}")
+    raise UsageError(f"{name} must be {counts}, not {reprlib.repr(value)}")
 
 
 def check_fits(numbers: Sequence[float], name: str, dtype: np.dtype[Any]) -> None:

@@ -18,6 +18,7 @@ from vidpack.recipe.resolve import stored_recipe
 FORMAT_VERSION = 1
 ARRAY_NAMES = ("clips", "labels", "video", "view", "frames", "times", "affine", "multi_hot")
 LEDGER, CHECKSUMS, ORIGIN = "videos.jsonl", "checksums.bin", "origin.json"
+BEYOND_REPAIR = ": restore it, or make the dataset again with convert --overwrite"
 
 Columns = dict[str, NDArray[Any]]
 

@@ -95,13 +95,13 @@ def json_bytes(document: Any) -> bytes:
     return json.dumps(document, indent=1).encode() + b"\n"
 
 
-def read_json(path: Path) -> Any:
+def read_json(path: Path, mend: str = "") -> Any:
     try:
         return json.loads(path.read_bytes())
     except FileNotFoundError:
-        raise DatasetError(f"{path} is missing") from None
+        raise DatasetError(f"{path} is missing{mend}") from None
     except ValueError:
-        raise DatasetError(f"{path} is not valid JSON") from None
+        raise DatasetError(f"{path} is not valid JSON{mend}") from None
 
 
 def link_or_copy(source: StrPath, target: StrPath) -> bool:

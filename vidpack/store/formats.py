@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from vidpack.errors import DatasetError
-from vidpack.store.base import CHECKSUMS, LEDGER, Store
+from vidpack.store.base import BEYOND_REPAIR, CHECKSUMS, LEDGER, Store
 from vidpack.store.files import read_json
 from vidpack.store.npy_store import NpyStore
 from vidpack.store.zarr_store import ZarrStore
@@ -31,10 +31,9 @@ def store_type(folder: Path) -> type[Store] | None:
 def open_store(folder: Path) -> Store:
     kind = store_type(folder)
     if kind is None:
-        raise DatasetError(
-            f"{folder} is not a vidpack dataset" if folder.exists() else f"{folder} does not exist"
-        )
+        fault = "is not a vidpack dataset" if folder.exists() else "does not exist"
+        raise DatasetError(f"{folder} {fault}: give a folder that vidpack convert wrote")
     try:
         return kind.open(folder)
     except (LookupError, TypeError, AttributeError, ValueError):
-        raise DatasetError(f"the metadata of {folder} is damaged") from None
+        raise DatasetError(f"the metadata of {folder} is damaged{BEYOND_REPAIR}") from None

@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from vidpack.errors import DatasetError, VidpackError
 from vidpack.store.base import (
     ARRAY_NAMES,
+    BEYOND_REPAIR,
     CHECKSUMS,
     LEDGER,
     ORIGIN,
@@ -55,7 +56,7 @@ class NpyStore(Store):
 
     @classmethod
     def open(cls, folder: Path) -> "NpyStore":
-        manifest = read_json(folder / MANIFEST)
+        manifest = read_json(folder / MANIFEST, BEYOND_REPAIR)
         recipe, classes = read_attributes(folder, manifest)
         multi_label, shard_rows = manifest["multi_label"], manifest["shard_rows"]
         header = Header("npy", recipe, classes, multi_label, shard_rows=shard_rows)

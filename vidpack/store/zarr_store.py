@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from vidpack.errors import DatasetError
 from vidpack.store.base import (
     ARRAY_NAMES,
+    BEYOND_REPAIR,
     CHECKSUMS,
     LEDGER,
     ORIGIN,
@@ -68,9 +69,9 @@ class ZarrStore(Store):
         clips = None
         with contextlib.suppress(DatasetError):
             clips = read_json(folder / "clips" / METADATA)
-        group = read_json(folder / METADATA)
+        group = read_json(folder / METADATA, BEYOND_REPAIR)
         recipe, classes = read_attributes(folder, group["attributes"]["vidpack"])
-        clips = clips or read_json(folder / "clips" / METADATA)
+        clips = clips or read_json(folder / "clips" / METADATA, BEYOND_REPAIR)
         compress = "zstd" if any(codec["name"] == "zstd" for codec in clips["codecs"]) else "none"
         multi_label = any((folder / "multi_hot" / name).exists() for name in (METADATA, "c.0.0"))
         return cls(
