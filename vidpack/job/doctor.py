@@ -1,6 +1,7 @@
 """What this machine offers, and whether a small conversion comes out right on it."""
 
 import contextlib
+import itertools
 import platform
 import tempfile
 from importlib import metadata
@@ -47,11 +48,13 @@ def _gpus() -> tuple[list[devices.Gpu], str | None, dict[str, str]]:
         mend = "for a GPU, install its driver, then vidpack with its [cuda12] or [cuda13] extra"
         return [], f"{obstacle} ({mend})", {}
     gpus, faults = [], {}
-    for number in range(max(devices.visible_gpus(), 1)):
+    for number in itertools.count():
         try:
             gpus.append(devices.open_gpu(number))
         except VidpackError as error:
             faults[f"cuda:{number}"] = f"{error} (check nvidia-smi and CUDA_VISIBLE_DEVICES)"
+        if number + 1 >= (gpus[0].visible if gpus else devices.visible_gpus()):
+            break
     return (gpus, obstacle, faults) if gpus else ([], faults["cuda:0"], {})
 
 
