@@ -32,7 +32,6 @@ class PictureReader:
         self._decoder = container.decoder
         if self._decoder.codec_tag in ("dvh1", "dvhe"):
             raise VideoError("Dolby Vision profile 5 has no standard colours to convert")
-        self._decoder.copy_opaque = True
         stated = fraction(container.stream.sample_aspect_ratio)
         is_override = stated != fraction(self._decoder.sample_aspect_ratio)
         self._container_aspect = stated if is_override else None
@@ -43,6 +42,7 @@ class PictureReader:
     @contextlib.contextmanager
     def following(self, packet: Packet) -> Iterator[None]:
         """Decode each packet within this if the aspect ratio may change. Frames don't state it."""
+        self._decoder.copy_opaque = True
         packet.opaque = aspect = list[Fraction]()
         yield
         aspect.append(self._decoder_aspect())

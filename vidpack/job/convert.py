@@ -152,8 +152,8 @@ class _Run:
     def rehearse(self) -> Report:
         report, items = self._report, self._plan.items
         report.dry_run = True
+        settings = self._options.settings(report.recipe)
         if items:
-            settings = self._options.settings(report.recipe)
             pool = LocalPool(settings._replace(device="cpu", decoder="software"))
             with contextlib.closing(pool):
                 tasks = probe_tasks(self._inputs.listing.root, items, "frames")
@@ -166,8 +166,7 @@ class _Run:
             self._listener.warn(too_large(report.bytes_needed, report.bytes_free, report.recipe))
         if obstacle := write_obstacle(self._folder):
             self._listener.warn(f"a real run would fail, because {obstacle}: choose another -o")
-        needs_gpu = self._options.device.startswith("cuda") or self._options.decoder == "nvdec"
-        if needs_gpu and not self._options.ray and (obstacle := gpu_obstacle()):
+        if settings.needs_gpu and not self._options.ray and (obstacle := gpu_obstacle()):
             self._listener.warn(f"a real run would fail here, because {obstacle}")
         return report
 

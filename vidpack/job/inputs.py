@@ -11,6 +11,7 @@ from vidpack.job.options import RunOptions
 from vidpack.recipe.recipe import Recipe
 from vidpack.sources.discover import Listing, discover, fingerprint, part_of, select
 from vidpack.sources.labelling import ClassMap, Labelling, label_videos, read_class_file
+from vidpack.store.base import Store
 from vidpack.store.formats import open_store, store_type
 from vidpack.store.ledger import Origin, read_origin
 
@@ -37,6 +38,7 @@ def gather_inputs(
     origin = _origin(source, options, before or Origin())
     labels = _found(origin.labels, listing.root, "--labels", is_new=bool(options.labels))
     classes = _found(origin.classes, listing.root, "--classes", is_new=bool(options.classes))
+    sibling = open_store(classes) if classes and store_type(classes) else None
     try:
         # Every part and filter labels the whole folder, so that they agree on the class ids.
         labelling = label_videos(
@@ -45,7 +47,7 @@ def gather_inputs(
             labels=labels,
             labels_format=origin.labels_format,
             split=recipe.split,
-            pinned_classes=_pinned_classes(classes) if classes else None,
+            pinned_classes=_pinned_classes(classes, sibling) if classes else None,
             known_classes=known_classes,
         )
     except UsageError as error:
@@ -55,8 +57,8 @@ def gather_inputs(
             raise
         raise UsageError(f"{error} (the dataset remembers {' and '.join(unsaid)})") from None
     origin = origin._replace(labels_fingerprint=_labels_fingerprint(labels) if labels else None)
-    if classes and store_type(classes):
-        labelling = _as_sibling_of(classes, labelling, recipe, origin, output)
+    if sibling:
+        labelling = _as_sibling_of(sibling, labelling, recipe, origin, output)
     if recipe.crops > 1 and any(each.points for own in labelling.segments.values() for each in own):
         raise UsageError(
             "point pairs place the picture, so every crop would be alike: drop --crops"
@@ -110,8 +112,8 @@ def _found(remembered: str | None, root: Path, flag: str, *, is_new: bool) -> Pa
     return path
 
 
-def _pinned_classes(path: Path) -> ClassMap:
-    return ClassMap(open_store(path).header.classes) if store_type(path) else read_class_file(path)
+def _pinned_classes(path: Path, dataset: Store | None) -> ClassMap:
+    return ClassMap(dataset.header.classes) if dataset else read_class_file(path)
 
 
 def _labels_fingerprint(path: Path) -> str | None:
@@ -122,10 +124,10 @@ def _labels_fingerprint(path: Path) -> str | None:
 
 
 def _as_sibling_of(
-    dataset: Path, labelling: Labelling, recipe: Recipe, origin: Origin, output: Path | None
+    store: Store, labelling: Labelling, recipe: Recipe, origin: Origin, output: Path | None
 ) -> Labelling:
     """A validation set gives the same kind of label as the training set that it takes ids from."""
-    store, warnings = open_store(dataset), list(labelling.warnings)
+    dataset, warnings = store.folder, list(labelling.warnings)
     if output and recipe.split and dataset.resolve() != output:
         theirs = read_origin(store.book)
         has_same_videos = theirs.input == origin.input and theirs.labels == origin.labels

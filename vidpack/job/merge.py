@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from vidpack.errors import DatasetError, UsageError, VidpackError
 from vidpack.job.parts import hold_parts, reconcile_classes
-from vidpack.job.space import free_bytes
+from vidpack.job.space import free_bytes, nearest_existing
 from vidpack.paths import user_path
 from vidpack.recipe.describe import size_in_words
 from vidpack.store.base import Header
@@ -112,7 +112,7 @@ def _write(writer: Writer, header: Header, parts: Sequence[Writer], moves: Seque
 
 
 def _require_room(folder: Path, header: Header, parts: Sequence[Writer]) -> None:
-    disk = next(each for each in (folder, *folder.parents) if each.exists()).stat().st_dev
+    disk = nearest_existing(folder).stat().st_dev
     copied = [p for p in parts if header.format == "npy" or p.folder.stat().st_dev != disk]
     needed = sum(part.store.rows * part.store.clip_bytes for part in copied)
     if header.compress == "none" and needed > (free := free_bytes(folder)):

@@ -18,18 +18,18 @@ _USUAL_COMPRESSION, _BEST_COMPRESSION = 1.8, 8
 
 
 def free_bytes(folder: Path) -> int:
-    return shutil.disk_usage(_nearest_existing(folder)).free
+    return shutil.disk_usage(nearest_existing(folder)).free
 
 
 def write_obstacle(folder: Path) -> str | None:
     """Why a run could not write there, as far as can be told without writing."""
-    place = _nearest_existing(folder)
+    place = nearest_existing(folder)
     if not place.is_dir():
         return f"{place} is not a folder"
     return None if os.access(place, os.W_OK | os.X_OK) else f"{place} is not writable"
 
 
-def _nearest_existing(folder: Path) -> Path:
+def nearest_existing(folder: Path) -> Path:
     return next(each for each in (folder, *folder.parents) if each.exists())
 
 

@@ -55,8 +55,8 @@ def stream_clips(
         Listener().warn(
             f"{counted(len(missing), 'video')} listed but missing, such as {missing[0]}"
         )
-    for folder in inputs.listing.unreadable_folders:
-        Listener().warn(f"the folder {folder} can't be read, so its videos are passed over")
+    for text in inputs.listing.warnings:
+        Listener().warn(text)
     if machine.fallback:
         Listener().warn(f"running on the CPU: {machine.fallback}")
     return _batches(_Stream(inputs, recipe, options, machine), batch)

@@ -19,8 +19,8 @@ def tally_plan(report: Report, plan: Plan, inputs: Inputs, listener: Listener) -
     report.videos_pruned = len(pruned)
     report.videos_repaired = len(set(plan.broken) - plan.removed.keys())
     report.clips_removed = sum(entry.rows for entry in pruned)
-    for folder in inputs.listing.unreadable_folders:
-        listener.warn(f"the folder {folder} can't be read, so its videos are passed over")
+    for warning in inputs.listing.warnings:
+        listener.warn(warning)
 
 
 def tally_result(report: Report, item: Item, result: Final, listener: Listener) -> None:

@@ -28,6 +28,13 @@ class Listing:
     """By relative path, in order."""
     unreadable_folders: list[str] = field(default_factory=list)
 
+    @property
+    def warnings(self) -> list[str]:
+        return [
+            f"the folder {folder} can't be read, so its videos are passed over"
+            for folder in self.unreadable_folders
+        ]
+
 
 def stamp_of(path: Path | os.DirEntry[str]) -> Stamp:
     try:

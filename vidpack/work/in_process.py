@@ -83,7 +83,7 @@ class InProcess:
             with ThreadPoolExecutor(1) as other_thread:
                 return other_thread.submit(devices.open_gpu, number).result()
         except DeviceError as error:
-            if self._settings.device != "auto" or self._settings.decoder == "nvdec":
+            if self._settings.needs_gpu:
                 raise DeviceError(f"no GPU can be used: {error}") from None
             self.fallback = str(error)
             return None

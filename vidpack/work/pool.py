@@ -277,7 +277,7 @@ class LocalPool:
         pipeline.wait_for_server()
 
     def _do_without_gpu(self, cause: str, *, is_expected: bool) -> None:
-        if self._settings.device != "auto" or self._settings.decoder == "nvdec":
+        if self._settings.needs_gpu:
             raise DeviceError(
                 f"no GPU can be used: {cause} (see vidpack doctor, or use --device cpu)"
             )

@@ -34,6 +34,10 @@ class Settings(NamedTuple):
     syncs_clips: bool = False
     """For workers on another machine, whose caches the committer can't sync."""
 
+    @property
+    def needs_gpu(self) -> bool:
+        return self.device.startswith("cuda") or self.decoder == "nvdec"
+
 
 class Piece(NamedTuple):
     """Some of a long video's rows, and the packets that they need."""

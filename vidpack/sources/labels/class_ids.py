@@ -17,7 +17,7 @@ NO_LABEL_MARKS = frozenset({"NA", "<NA>", "N/A", "n/a", "NaN", "nan", "NULL", "n
 
 _WHOLE_NUMBER = re.compile(r"([+-]?[0-9]{1,30})(\.0*)?")
 _FRACTION = re.compile(r"[+-]?[0-9]*[.,][0-9]+")
-_BLANKS = frozenset({"nan", "na", "<na>", "n/a", "null"})
+_BLANKS = frozenset(map(str.casefold, NO_LABEL_MARKS - {str(NO_LABEL)}))
 
 
 def class_number(label: str) -> int | None:
