@@ -25,14 +25,21 @@ class Nodes:
         return self._cluster.add_node(node_ip_address="127.0.0.1", resources={"TPU": 0}, **options)
 
     def kill(self, node):
+        """As a power cut would. Ray's own removal lets the node's actors work on for a moment."""
+        psutil = load_psutil()
+        raylet = psutil.Process(node.all_processes["raylet"][0].process.pid)
+        raylet.suspend()
+        for process in raylet.children(recursive=True):
+            with contextlib.suppress(psutil.NoSuchProcess):
+                process.kill()
         self._cluster.remove_node(node, allow_graceful=False)
 
 
 class Watcher(Listener):
-    """Calls `midway` once, when a few videos are done and the actors hold more."""
+    """Calls `midway` once, when a few videos are done and `is_due`."""
 
-    def __init__(self, midway=None):
-        self.notes, self.warnings, self._midway = [], [], midway
+    def __init__(self, midway=None, is_due=lambda: True):
+        self.notes, self.warnings, self._midway, self._is_due = [], [], midway, is_due
 
     def note(self, text):
         self.notes.append(text)
@@ -41,7 +48,7 @@ class Watcher(Listener):
         self.warnings.append(text)
 
     def progress(self, videos_done, videos, clips):
-        if self._midway and videos_done >= 6:
+        if self._midway and videos_done >= 6 and self._is_due():
             assert videos_done < videos
             midway, self._midway = self._midway, None
             midway()

@@ -20,17 +20,43 @@ from tests.cluster.support import (
 )
 
 KILLED_DRIVER = """
-import os, signal, sys
+import itertools, os, signal, sys
 import vidpack
-from tests.cluster.support import Watcher, run_on, wait_for
+from tests.cluster.support import run_on, wait_for
+from vidpack.job.commit import Committer
 
-class Dying(Watcher):
-    def progress(self, videos_done, videos, clips):
-        if videos_done >= 16:
-            wait_for(lambda: len(vidpack.open(sys.argv[3])))
-            os.kill(os.getpid(), signal.SIGKILL)
+put, finished = Committer.put, itertools.count(1)
 
-run_on(*sys.argv[1:], Dying())
+def put_and_die(*arguments):
+    put(*arguments)
+    if next(finished) == 16:
+        wait_for(lambda: len(vidpack.open(sys.argv[3])))
+        os.kill(os.getpid(), signal.SIGKILL)
+
+Committer.put = put_and_die
+run_on(*sys.argv[1:])
+"""
+
+# Imported into a node's processes. The doomed node sticks at its eighth video and the other starts
+# only then, so however fast the machine is, the run can't end unless that video is redone.
+STICKING = """
+import itertools, os, pathlib, sys, time
+
+if "vidpack.work.forker" in sys.orig_argv:
+    from vidpack.decode import video
+
+    index_video, begun = video.index_video, itertools.count(1)
+    stuck = pathlib.Path(__file__).with_name("stuck")
+
+    def index_or_stick(*arguments):
+        is_doomed = "DOOMED" in os.environ
+        if is_doomed and next(begun) == 8:
+            stuck.touch()
+        while stuck.exists() == is_doomed:
+            time.sleep(0.05)
+        return index_video(*arguments)
+
+    video.index_video = index_or_stick
 """
 
 
@@ -55,8 +81,10 @@ def test_two_nodes_give_the_bytes_of_a_local_run(nodes, source, expected, tmp_pa
 
 
 def test_a_node_killed_midway_has_its_videos_redone(nodes, source, expected, tmp_path):
-    doomed, _ = nodes.add(), nodes.add()
-    watcher = Watcher(lambda: nodes.kill(doomed))
+    (tmp_path / "sitecustomize.py").write_text(STICKING)
+    site = {"PYTHONPATH": str(tmp_path)}
+    doomed, _ = nodes.add(env_vars=site | {"DOOMED": "1"}), nodes.add(env_vars=site)
+    watcher = Watcher(lambda: nodes.kill(doomed), is_due=(tmp_path / "stuck").exists)
     report = run_on(nodes.address, source, tmp_path / "out", watcher)
     assert (report.videos_converted, report.videos_failed) == (VIDEOS, 0)
     assert f"({doomed.node_id[:8]}) was lost" in watcher.warnings[0]
@@ -65,9 +93,9 @@ def test_a_node_killed_midway_has_its_videos_redone(nodes, source, expected, tmp
 
 def test_a_node_that_joins_late_is_used(nodes, source, expected, tmp_path):
     first = nodes.add()
-    run_on(
-        nodes.address, source, tmp_path / "out", Watcher(lambda: (nodes.add(), nodes.kill(first)))
-    )
+    watcher = Watcher(lambda: (nodes.kill(first), nodes.add()))
+    run_on(nodes.address, source, tmp_path / "out", watcher)
+    assert f"({first.node_id[:8]}) was lost" in watcher.warnings[0]
     assert contents(tmp_path / "out") == expected
 
 
@@ -93,7 +121,7 @@ def test_a_killed_driver_is_resumed(nodes, source, expected, tmp_path):
     killed = subprocess.run(line, cwd=Path(__file__).parents[2], check=False)
     assert killed.returncode == -signal.SIGKILL
     report = run_on(nodes.address, source, tmp_path / "out")
-    assert 0 < report.videos_unchanged < VIDEOS
+    assert 0 < report.videos_unchanged <= 16
     assert contents(tmp_path / "out") == expected
 
 
