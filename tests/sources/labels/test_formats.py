@@ -263,7 +263,8 @@ def test_a_template_column_hides_no_other(label, template, format_name, name):
 
 
 @pytest.mark.parametrize("mark", ".,")
-def test_kinetics_times_with_a_thousands_mark_are_refused(label, mark):
+@pytest.mark.parametrize("format_name", ["kinetics", "kinetics-untrimmed"])
+def test_kinetics_times_with_a_thousands_mark_are_refused(label, mark, format_name):
     content = f"label;youtube_id;time_start;time_end\nx;q;1{mark}200;1{mark}210\n"
     with pytest.raises(UsageError, match=r"line 2: .* thousands mark.* drop the mark \(1200\)"):
-        label(content, ["q_001200_001210.mp4"])
+        label(content, ["q_001200_001210.mp4"], labels_format=format_name)

@@ -38,8 +38,15 @@ def test_two_values_are_one_hot_only_if_rows_differ(label):
     alike = label(rows("[0, 1]", "[0, 1]"))
     assert ids(alike)["a.mp4"] == [(0, 1)]
     assert warned(alike, "line 2: the labels were read as the classes 0 and 1")
-    several = label("a.mp4 0 1\nb.mp4 1 0\nc.mp4 1\n")
+    several = label("a.mp4 0 1\nb.mp4 0 1\nc.mp4 1\n")
     assert (ids(several)["a.mp4"], several.warnings) == ([(0, 1)], [])
+
+
+@pytest.mark.parametrize("other", ["1 0", "1 1", "0 0"])
+def test_pairs_that_look_one_hot_among_class_numbers_warn(label, other):
+    result = label(f"a.mp4 0 1\nb.mp4 {other}\nc.mp4 1\n")
+    assert ids(result)["a.mp4"] == [(0, 1)]
+    assert warned(result, "line 1: the labels were read as the classes 0 and 1")
 
 
 @pytest.mark.parametrize("odd", ["0 1", "0 2 0", "2"])

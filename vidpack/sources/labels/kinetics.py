@@ -22,7 +22,7 @@ def recognizes(table: Table) -> bool:
 def read(table: Table, *, trimmed: bool) -> Listing:
     video, first, last = map(table.require, ("youtube_id", "time_start", "time_end"))
     label, splits = LabelColumn(table), SplitColumns(table)
-    numbers = Numbers(table.path, table.separator, usually_whole=trimmed)
+    numbers = Numbers(table.path, table.separator, usually_whole=True)
 
     def rows_of(place: Place, cells: Cells) -> tuple[Row]:
         name = name_of(cells[video])
