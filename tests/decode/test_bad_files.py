@@ -180,6 +180,55 @@ def test_a_hole_in_an_mxf_is_damage(copy_of):
     assert f"of the {COUNT} frames that it states" in read(path).video.damage
 
 
+@pytest.mark.parametrize(
+    "name", ["mjpeg.avi", "h264.avi", "wmv2.wmv", "h264.ts", "h264.MTS", "h264.mkv", "vp9.webm"]
+)
+def test_a_hole_that_costs_frames_is_damage(copy_of, name):
+    path = copy_of(name)
+    data, losses = path.read_bytes(), 0
+    length = len(data) // 8
+    with av.open(path) as file:
+        places = [packet.pos for packet in file.demux(video=0)]
+    for start in np.linspace(places[2], 0.7 * len(data), 40, dtype=int):
+        path.write_bytes(data[:start] + bytes(length) + data[start + length :])
+        with contextlib.suppress(VideoError):
+            video = read(path, FRAME_SETS["last"]).video
+            losses += len(video.timeline) < COUNT
+            assert video.damage or len(video.timeline) == COUNT, start
+    assert losses
+
+
+@pytest.mark.parametrize(
+    ("name", "codec"), [("a.avi", "mjpeg"), ("a.wmv", "wmv2"), ("a.ts", "libx264")]
+)
+@pytest.mark.parametrize("padding", [0, 1000])
+def test_frames_that_were_never_recorded_are_no_damage(tmp_path, name, codec, padding):
+    ticks = [*range(10), *range(20, 30)]
+    path = videos.write(tmp_path / name, len(ticks), codec=codec, ticks=ticks)
+    path.write_bytes(path.read_bytes() + bytes(padding))
+    video = read(path).video
+    assert (len(video.timeline), video.damage) == (len(ticks), None)
+
+
+@pytest.mark.parametrize("zeros", [1, 1000])
+def test_a_break_in_the_middle_of_a_gif_is_damage(copy_of, zeros):
+    path = copy_of("animated.gif")
+    with av.open(path) as file:
+        middle = sum([packet.size for packet in file.demux(video=0)][: COUNT // 2])
+    data = path.read_bytes()
+    path.write_bytes(data[:middle] + bytes(zeros) + data[middle + zeros - 1 :])
+    video = read(path).video
+    assert len(video.timeline) < COUNT
+    assert video.damage == f"its data is corrupt at byte {middle + 1:,}"
+
+
+def test_a_zero_before_a_gif_s_trailer_is_no_damage(copy_of):
+    path = copy_of("animated.gif")
+    path.write_bytes(path.read_bytes()[:-1] + b"\0;")
+    video = read(path).video
+    assert (len(video.timeline), video.damage) == (COUNT, None)
+
+
 @pytest.mark.parametrize("name", ["mpeg2.mxf", "wmv2.wmv", "vp8.ogv", "animated.gif"])
 def test_stray_bytes_after_a_whole_file_are_no_damage(copy_of, name):
     path = copy_of(name)

@@ -6,12 +6,12 @@ from typing import NamedTuple
 from uuid import UUID
 
 from vidpack.decode.container import CUT_SHORT, Container
+from vidpack.decode.gif_blocks import gif_damage
 
 _ASF_DATA = UUID("75b22636-668e-11cf-a6d9-00aa0062ce6c").bytes_le
 _ASF_DATA_HEADER_BYTES = 50
 _IVF_FRAME_HEADER_BYTES = 12
 _OGG_HEADER_BYTES, _OGG_MOST_PAGE_BYTES, _OGG_LAST_PAGE = 27, 65_307, 4
-_GIF_TAIL_BYTES = 64
 
 
 class Demuxed(NamedTuple):
@@ -24,6 +24,8 @@ class Demuxed(NamedTuple):
 def incompleteness(container: Container, found: Demuxed) -> str | None:
     if container.format == "mxf" and found.packets < (container.stream.duration or 0):
         return f"it holds {found.packets} of the {container.stream.duration} frames that it states"
+    if container.format == "gif":
+        return gif_damage(container.path)
     is_cut = _CUT_TESTS.get(container.format)
     return CUT_SHORT if is_cut and is_cut(container, found) else None
 
@@ -39,15 +41,21 @@ def _avi_is_cut(container: Container, found: Demuxed) -> bool:
     return container.size < promised and lacks_frames
 
 
-def _asf_is_cut(container: Container, _: Demuxed) -> bool:
-    """By the data object, which follows the header. A live capture states no size for it."""
+def asf_packets(container: Container) -> range:
+    """Where they start, by the data object after the header. A live capture states none."""
     start = min(_number(_read(container, 16, 8)), container.size)
     head = _read(container, start, _ASF_DATA_HEADER_BYTES)
-    size, packets = _number(head[16:24]), _number(head[40:48])
-    if not head.startswith(_ASF_DATA) or not packets or size <= _ASF_DATA_HEADER_BYTES:
+    size, count = _number(head[16:24]) - _ASF_DATA_HEADER_BYTES, _number(head[40:48])
+    if not head.startswith(_ASF_DATA) or not 0 < count <= size:
+        return range(0)
+    first = start + _ASF_DATA_HEADER_BYTES
+    return range(first, first + size - size % count, size // count)
+
+
+def _asf_is_cut(container: Container, _: Demuxed) -> bool:
+    if not (packets := asf_packets(container)):
         return False
-    last_packet = start + size - (size - _ASF_DATA_HEADER_BYTES) // packets
-    return container.size < start + size or not any(_read(container, last_packet, 16))
+    return container.size < packets.stop or not any(_read(container, packets[-1], 16))
 
 
 def _ivf_is_cut(container: Container, found: Demuxed) -> bool:
@@ -68,11 +76,6 @@ def _ogg_is_cut(container: Container, _: Demuxed) -> bool:
     return not page[5] & _OGG_LAST_PAGE or len(page) < body + sum(page[_OGG_HEADER_BYTES:body])
 
 
-def _gif_is_cut(container: Container, _: Demuxed) -> bool:
-    """The last block's end and the trailer, which some writers put a few stray bytes after."""
-    return b"\0;" not in _tail(container, _GIF_TAIL_BYTES)
-
-
 _CUT_TESTS: dict[str, Callable[[Container, Demuxed], bool]] = {
     "mov": _mov_is_cut,
     "avi": _avi_is_cut,
@@ -80,7 +83,6 @@ _CUT_TESTS: dict[str, Callable[[Container, Demuxed], bool]] = {
     "ivf": _ivf_is_cut,
     "yuv4mpegpipe": _y4m_is_cut,
     "ogg": _ogg_is_cut,
-    "gif": _gif_is_cut,
 }
 
 

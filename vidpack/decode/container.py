@@ -31,6 +31,7 @@ _GUARDS = {
     "format_whitelist": "mov,matroska,avi,mpegts,mpeg,flv,asf,ogg,gif,h264,hevc,ivf,m4v,"
     "mpegvideo,mxf,yuv4mpegpipe,obu",
 }
+_CORRUPT = "its container is corrupt"
 _SELF_DESCRIBING = {".mp4", ".m4v", ".mov", ".mkv", ".webm"}
 _RAW_FORMATS = {"h264", "hevc", "m4v", "mpegvideo", "obu"}
 _OPEN_ARGUMENTS: dict[str, Any] = (
@@ -39,6 +40,12 @@ _OPEN_ARGUMENTS: dict[str, Any] = (
 _LOGGED_CAUSES = {
     "moov atom not found": "the MP4 index is missing: the file is cut short or is no video",
     "Picture size": f"its frames are over the limit of {MAX_SIDE:,} pixels a side",
+}
+# Opening reads ahead, and what it trips over is not reported again with the packets.
+_LOGGED_DAMAGE = {
+    "ended prematurely": CUT_SHORT,
+    "an EBML number": _CORRUPT,
+    "exceeds containing master element": _CORRUPT,
 }
 
 # The aspect ratio is asked for with every frame.
@@ -141,8 +148,9 @@ class Container:
             causes = (cause for words, cause in _LOGGED_CAUSES.items() if words in logged)
             raise VideoError(next(causes, "it is not a video in a supported container")) from None
         assert isinstance(file, InputContainer)
-        if any("ended prematurely" in text for _, _, text in messages):
-            self.damage = CUT_SHORT
+        logged = "".join(text for _, _, text in messages)
+        causes = (cause for words, cause in _LOGGED_DAMAGE.items() if words in logged)
+        self.damage = next(causes, self.damage)
         return file
 
     def _is_self_describing(self) -> bool:
@@ -159,7 +167,7 @@ class Container:
         for level, source, text in messages:
             if level <= av.logging.ERROR and source == self._file.format.name:
                 is_cut = "ended prematurely" in text or "partial file" in text
-                self.damage = CUT_SHORT if is_cut else "its container is corrupt"
+                self.damage = CUT_SHORT if is_cut else _CORRUPT
 
 
 def fraction(ratio: Any) -> Fraction | None:

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from vidpack.decode.completeness import Demuxed, incompleteness
 from vidpack.decode.container import CUT_SHORT, Container, Packet, Tick
+from vidpack.decode.holes import HOLE, has_hole
 from vidpack.decode.nal import Malformed, Unplannable
 from vidpack.decode.roles import NotOneFrameAPacket, Role, Syntax, syntax_of
 from vidpack.decode.timing import NO_PTS, average_rate, is_sound, stamped_timeline
@@ -110,6 +111,7 @@ def index_video(container: Container, tick: Tick) -> Index:
     demuxed = Demuxed(len(pts), int(pts.max()), (packet.pos or 0) + packet.size)
     damage = container.damage or incompleteness(container, demuxed)
     damage = damage or _corrupt_packets(pts, keyframes, corrupt)
+    damage = damage or (HOLE if has_hole(container, dts, tick) else None)
     objection = str(classifier.objection or "") or damage
     objection = objection or _timing_objection(container, pts, ~hidden, keyframes, roles)
     first_keyframe = int(np.argmax(keyframes))
