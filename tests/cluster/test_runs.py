@@ -1,6 +1,7 @@
 """A run on a cluster ends as a local run does, whatever is lost on the way."""
 
 import json
+import os
 import shutil
 import signal
 import subprocess
@@ -9,6 +10,8 @@ from pathlib import Path
 
 import vidpack
 from tests.cluster.support import (
+    COMMAND,
+    FLAGS,
     RECIPE,
     VIDEOS,
     Watcher,
@@ -18,6 +21,7 @@ from tests.cluster.support import (
     finish,
     run_on,
 )
+from tests.work import stand_in
 
 KILLED_DRIVER = """
 import itertools, os, signal, sys
@@ -77,6 +81,21 @@ def test_two_nodes_give_the_bytes_of_a_local_run(nodes, source, expected, tmp_pa
     here, there = (json.loads(out) for _, out, _ in ends)
     for key in ("clips", "videos_converted", "failures", "device"):
         assert there[key] == here[key]
+    assert contents(tmp_path / "there") == contents(tmp_path / "here")
+
+
+@stand_in.needs_compiler
+def test_each_gpu_gets_an_actor_and_the_bytes_are_a_local_gpu_s(nodes, source, tmp_path):
+    switches = stand_in.build(tmp_path)
+    nodes.add(num_cpus=2, num_gpus=2, env_vars=switches)
+    nodes.add()
+    watcher = Watcher()
+    report = run_on(nodes.address, source, tmp_path / "there", watcher, device="auto")
+    assert report.device_names == ["Stand-in"] * 2
+    assert "leaving 1 Ray node without a GPU idle: the CPU rounds differently" in watcher.notes
+
+    line = [*COMMAND, source, "-o", tmp_path / "here", *FLAGS, "--device=cuda"]
+    subprocess.run(line, env=os.environ | switches, check=True)
     assert contents(tmp_path / "there") == contents(tmp_path / "here")
 
 

@@ -1,10 +1,12 @@
 """The transformers presets, and `--preset PATH`, against the library's processors."""
 
 import json
+import shutil
 
 import numpy as np
 import pytest
 import transformers as hf
+from huggingface_hub import hf_hub_download
 from transformers.image_utils import IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD
 from transformers.video_utils import VideoMetadata
 
@@ -72,6 +74,17 @@ def test_a_saved_model_folder_gives_its_preset_s_recipe(name, tmp_path):
     for part in MODELS[name]:
         part.save_pretrained(tmp_path)
     assert make(tmp_path) == make(name)
+
+
+def test_a_published_checkpoint_s_config(generated_video, tmp_path):
+    try:
+        for name in ("config.json", "preprocessor_config.json"):
+            shutil.copy(hf_hub_download("microsoft/xclip-base-patch32", name), tmp_path)
+    except Exception as error:
+        pytest.skip(f"it can't be downloaded ({type(error).__name__})")
+    assert make(tmp_path) == make("xclip")
+    processor = xclip_processor(hf.AutoImageProcessor.from_pretrained(tmp_path))
+    assert_same_clip(generated_video, processor, 8, preset=tmp_path)
 
 
 def test_the_bare_clip_processor_is_the_xclip_preset_with_its_noted_flags(video):

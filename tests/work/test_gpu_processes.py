@@ -1,28 +1,20 @@
 """The processes around the GPU, and their faults, on a stand-in for the card."""
 
-import os
-import shutil
-import subprocess
-from pathlib import Path
-
 import numpy as np
 import pytest
 
 from tests import videos
 from tests.command import array_bytes, arrays, report_of, vidpack
+from tests.work import stand_in
 
-STAND_IN = Path(__file__).with_name("stand_in_gpu")
 RECIPE = "--seq", 4, "--size", "20x28", "--norm", "none", "--workers", 2, "--json"
 
-pytestmark = pytest.mark.skipif(not shutil.which("g++"), reason="the stand-in needs g++")
+pytestmark = stand_in.needs_compiler
 
 
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
     folder = tmp_path_factory.mktemp("stand_in")
-    build = ["gcc", "-w", "-shared", "-fPIC", STAND_IN / "driver.c", "-o", folder / "libcuda.so.1"]
-    subprocess.run(build, check=True)
-    shutil.copy(folder / "libcuda.so.1", folder / "libnvcuvid.so.1")
     (folder / "videos").mkdir()
     for number in range(5):
         videos.write(folder / "videos" / f"{number}.mp4", 8 + 4 * number)
@@ -31,10 +23,11 @@ def folder(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def command(folder):
+    switches = stand_in.build(folder)
+
     def run(*arguments, gpus=1, **faults):
         (folder / "struck").unlink(missing_ok=True)
-        env = {"LD_LIBRARY_PATH": folder, "STAND_IN_FOLDER": folder, "STAND_IN_GPUS": gpus}
-        env["PYTHONPATH"] = os.pathsep.join([str(STAND_IN), os.environ.get("PYTHONPATH", "")])
+        env = switches | {"STAND_IN_GPUS": gpus}
         env |= {f"STAND_IN_{name.upper()}": value for name, value in faults.items()}
         return vidpack(*arguments, env=env)
 
