@@ -1,6 +1,8 @@
 import contextlib
 import os
 import shutil
+import struct
+from types import SimpleNamespace
 
 import av
 import numpy as np
@@ -210,6 +212,39 @@ def test_frames_that_were_never_recorded_are_no_damage(tmp_path, name, codec, pa
     assert (len(video.timeline), video.damage) == (len(ticks), None)
 
 
+@pytest.mark.parametrize(("before", "after"), [(bytes(1024), b""), (b"", bytes(512) + b"notes")])
+def test_padding_around_a_transport_stream_is_no_damage(copy_of, before, after):
+    path = copy_of("h264.ts")
+    path.write_bytes(before + path.read_bytes() + after)
+    video = read(path).video
+    assert (len(video.timeline), video.damage) == (COUNT, None)
+
+
+@pytest.mark.parametrize(("field", "error"), [(40, 1), (40, -1), (16, -50)])
+def test_a_miscount_in_a_wmv_header_is_no_damage(tmp_path, field, error):
+    path = videos.write(tmp_path / "a.wmv", muxer_options={"packet_size": "8000"})
+    data = bytearray(path.read_bytes())
+    place = struct.unpack_from("<Q", data, 16)[0] + field
+    struct.pack_into("<Q", data, place, struct.unpack_from("<Q", data, place)[0] + error)
+    path.write_bytes(data)
+    assert read(path).video.damage is None
+
+
+def test_an_avi_written_to_a_pipe_is_whole(made, tmp_path):
+    path = tmp_path / "piped.avi"
+    with (
+        path.open("wb") as file,
+        av.open(made("mjpeg.avi")) as source,
+        av.open(SimpleNamespace(write=file.write), "w", format="avi") as piped,
+    ):
+        stream = piped.add_stream_from_template(source.streams.video[0])
+        for packet in filter(lambda each: each.size, source.demux(video=0)):
+            packet.stream = stream
+            piped.mux(packet)
+    video = read(path).video
+    assert (len(video.timeline), video.damage) == (COUNT, None)
+
+
 @pytest.mark.parametrize("zeros", [1, 1000])
 def test_a_break_in_the_middle_of_a_gif_is_damage(copy_of, zeros):
     path = copy_of("animated.gif")
@@ -222,9 +257,10 @@ def test_a_break_in_the_middle_of_a_gif_is_damage(copy_of, zeros):
     assert video.damage == f"its data is corrupt at byte {middle + 1:,}"
 
 
-def test_a_zero_before_a_gif_s_trailer_is_no_damage(copy_of):
+@pytest.mark.parametrize("stray", [b"\0", bytes(5), b"\n\0"])
+def test_stray_bytes_before_a_gif_s_trailer_are_no_damage(copy_of, stray):
     path = copy_of("animated.gif")
-    path.write_bytes(path.read_bytes()[:-1] + b"\0;")
+    path.write_bytes(path.read_bytes()[:-1] + stray + b";")
     video = read(path).video
     assert (len(video.timeline), video.damage) == (COUNT, None)
 

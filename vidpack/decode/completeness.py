@@ -3,13 +3,12 @@
 import os
 from collections.abc import Callable
 from typing import NamedTuple
-from uuid import UUID
 
+from vidpack.decode.asf import asf_layout, is_blank
 from vidpack.decode.container import CUT_SHORT, Container
 from vidpack.decode.gif_blocks import gif_damage
 
-_ASF_DATA = UUID("75b22636-668e-11cf-a6d9-00aa0062ce6c").bytes_le
-_ASF_DATA_HEADER_BYTES = 50
+_AVI_UNKNOWN_SIZE = 2**32 - 1
 _IVF_FRAME_HEADER_BYTES = 12
 _OGG_HEADER_BYTES, _OGG_MOST_PAGE_BYTES, _OGG_LAST_PAGE = 27, 65_307, 4
 
@@ -17,8 +16,10 @@ _OGG_HEADER_BYTES, _OGG_MOST_PAGE_BYTES, _OGG_LAST_PAGE = 27, 65_307, 4
 class Demuxed(NamedTuple):
     packets: int
     latest_pts: int
+    latest_dts: int
+    start: int
     end: int
-    """The last packet's position plus its size."""
+    """Where the packets of known position begin and end in the file."""
 
 
 def incompleteness(container: Container, found: Demuxed) -> str | None:
@@ -38,24 +39,14 @@ def _mov_is_cut(container: Container, _: Demuxed) -> bool:
 def _avi_is_cut(container: Container, found: Demuxed) -> bool:
     promised = _number(_read(container, 4, 4))
     lacks_frames = max(found.packets, found.latest_pts) < container.stream.frames
-    return container.size < promised and lacks_frames
-
-
-def asf_packets(container: Container) -> range:
-    """Where they start, by the data object after the header. A live capture states none."""
-    start = min(_number(_read(container, 16, 8)), container.size)
-    head = _read(container, start, _ASF_DATA_HEADER_BYTES)
-    size, count = _number(head[16:24]) - _ASF_DATA_HEADER_BYTES, _number(head[40:48])
-    if not head.startswith(_ASF_DATA) or not 0 < count <= size:
-        return range(0)
-    first = start + _ASF_DATA_HEADER_BYTES
-    return range(first, first + size - size % count, size // count)
+    return container.size < promised < _AVI_UNKNOWN_SIZE and lacks_frames
 
 
 def _asf_is_cut(container: Container, _: Demuxed) -> bool:
-    if not (packets := asf_packets(container)):
-        return False
-    return container.size < packets.stop or not any(_read(container, packets[-1], 16))
+    with container.path.open("rb") as file:
+        if not (layout := asf_layout(file, container.size)):
+            return False
+        return container.size < layout.end or any(is_blank(file, at) for at in layout.packets[-1:])
 
 
 def _ivf_is_cut(container: Container, found: Demuxed) -> bool:

@@ -8,7 +8,7 @@ from vidpack.decode.container import CUT_SHORT
 _HEADER_BYTES, _HEADER_FLAGS = 13, 10
 _IMAGE_HEADER_BYTES, _IMAGE_FLAGS = 9, 8
 _EXTENSION, _IMAGE, _TRAILER = b"!", b",", b";"
-_MOST_STRAY_BYTES = 4
+_SMALLEST_IMAGE_BYTES = 14
 
 
 def gif_damage(path: Path) -> str | None:
@@ -24,8 +24,9 @@ def gif_damage(path: Path) -> str | None:
         except EOFError:
             return CUT_SHORT
         end = file.tell()
-        # Some writers put zeros before the trailer, where they cost no frame.
-        is_whole = (mark + file.read(_MOST_STRAY_BYTES)).lstrip(b"\0").startswith(_TRAILER)
+        # Some writers put stray bytes before the trailer, too few to have been a frame.
+        rest = mark + file.read(_SMALLEST_IMAGE_BYTES)
+    is_whole = mark == _TRAILER or (_TRAILER in rest and len(rest) <= _SMALLEST_IMAGE_BYTES)
     return None if is_whole else f"its data is corrupt at byte {end:,}"
 
 

@@ -99,19 +99,21 @@ def index_video(container: Container, tick: Tick) -> Index:
         pts, dts = packet.pts, packet.dts
         stamps = NO_PTS if pts is None else pts, NO_PTS if dts is None else dts
         flags = packet.is_discard, packet.is_keyframe, packet.is_corrupt
-        facts.extend((*stamps, packet.size, packet.duration or 0, *flags))
+        facts.extend((*stamps, packet.size, packet.duration or 0, packet.pos or 0, *flags))
         if container.size <= _LARGEST_FILE_HELD:
             held.append(packet)
-    pts, dts, sizes, durations, *flag_columns = np.array(facts, np.int64).reshape(-1, 7).T
+    pts, dts, sizes, durations, positions, *flag_columns = np.array(facts).reshape(-1, 8).T
     hidden, keyframes, corrupt = (column.astype(bool) for column in flag_columns)
     if hidden.all():
         raise VideoError(container.damage or "its video stream has no frames")
 
     roles = classifier.final_roles()
-    demuxed = Demuxed(len(pts), int(pts.max()), (packet.pos or 0) + packet.size)
+    furthest = positions.argmax()
+    span = int(positions[0]), int(positions[furthest] + sizes[furthest])
+    demuxed = Demuxed(len(pts), int(pts.max()), int(dts.max()), *span)
     damage = container.damage or incompleteness(container, demuxed)
     damage = damage or _corrupt_packets(pts, keyframes, corrupt)
-    damage = damage or (HOLE if has_hole(container, dts, tick) else None)
+    damage = damage or (HOLE if has_hole(container, demuxed, tick) else None)
     objection = str(classifier.objection or "") or damage
     objection = objection or _timing_objection(container, pts, ~hidden, keyframes, roles)
     first_keyframe = int(np.argmax(keyframes))
