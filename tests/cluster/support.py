@@ -10,7 +10,6 @@ from vidpack.job.report import Listener
 
 VIDEOS = 40
 RECIPE = {"seq": 4, "hop": 40, "size": 16, "device": "cpu"}
-COMMAND = [sys.executable, "-m", "vidpack_cli", "convert"]
 FLAGS = [f"--{name}={value}" for name, value in RECIPE.items()]
 
 
@@ -61,7 +60,7 @@ def run_on(address, source, output, watcher=None, **options):
 
 @contextlib.contextmanager
 def command(*arguments, **options):
-    line = [*COMMAND, *map(str, arguments), *FLAGS]
+    line = [sys.executable, "-m", "vidpack_cli", "convert", *map(str, arguments), *FLAGS]
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
     with subprocess.Popen(line, text=True, **pipes, **options) as process:
         try:

@@ -1,7 +1,6 @@
 """A run on a cluster ends as a local run does, whatever is lost on the way."""
 
 import json
-import os
 import shutil
 import signal
 import subprocess
@@ -10,7 +9,6 @@ from pathlib import Path
 
 import vidpack
 from tests.cluster.support import (
-    COMMAND,
     FLAGS,
     RECIPE,
     VIDEOS,
@@ -21,6 +19,7 @@ from tests.cluster.support import (
     finish,
     run_on,
 )
+from tests.command import vidpack as run_command
 from tests.work import stand_in
 
 KILLED_DRIVER = """
@@ -94,8 +93,8 @@ def test_each_gpu_gets_an_actor_and_the_bytes_are_a_local_gpu_s(nodes, source, t
     assert report.device_names == ["Stand-in"] * 2
     assert "leaving 1 Ray node without a GPU idle: the CPU rounds differently" in watcher.notes
 
-    line = [*COMMAND, source, "-o", tmp_path / "here", *FLAGS, "--device=cuda"]
-    subprocess.run(line, env=os.environ | switches, check=True)
+    arguments = source, "-o", tmp_path / "here", *FLAGS, "--device=cuda"
+    run_command("convert", *arguments, env=switches, check=True)
     assert contents(tmp_path / "there") == contents(tmp_path / "here")
 
 

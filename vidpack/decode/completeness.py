@@ -37,7 +37,7 @@ def _mov_is_cut(container: Container, _: Demuxed) -> bool:
 
 
 def _avi_is_cut(container: Container, found: Demuxed) -> bool:
-    promised = _number(_read(container, 4, 4))
+    promised = int.from_bytes(_read(container, 4, 4), "little")
     lacks_frames = max(found.packets, found.latest_pts) < container.stream.frames
     return container.size < promised < _AVI_UNKNOWN_SIZE and lacks_frames
 
@@ -84,7 +84,3 @@ def _read(container: Container, offset: int, count: int) -> bytes:
 
 def _tail(container: Container, count: int) -> bytes:
     return _read(container, max(container.size - count, 0), count)
-
-
-def _number(data: bytes) -> int:
-    return int.from_bytes(data, "little")

@@ -144,13 +144,10 @@ class Container:
                 url = "file:" + os.path.abspath(self.path)
                 file = av.open(url, mode="r", container_options=options, **_OPEN_ARGUMENTS)
         except (av.FFmpegError, UnicodeError):
-            logged = "".join(text for _, _, text in messages)
-            causes = (cause for words, cause in _LOGGED_CAUSES.items() if words in logged)
-            raise VideoError(next(causes, "it is not a video in a supported container")) from None
+            cause = _first_logged(_LOGGED_CAUSES, messages)
+            raise VideoError(cause or "it is not a video in a supported container") from None
         assert isinstance(file, InputContainer)
-        logged = "".join(text for _, _, text in messages)
-        causes = (cause for words, cause in _LOGGED_DAMAGE.items() if words in logged)
-        self.damage = next(causes, self.damage)
+        self.damage = _first_logged(_LOGGED_DAMAGE, messages) or self.damage
         return file
 
     def _is_self_describing(self) -> bool:
@@ -188,6 +185,11 @@ def explain_os_error(path: Path, error: OSError) -> VideoError:
     if not isinstance(error, FileNotFoundError):
         return VideoError(f"it can't be read ({error.strerror})")
     return VideoError("it is a dangling link" if path.is_symlink() else VANISHED)
+
+
+def _first_logged(causes: dict[str, str], messages: list[tuple[int, str, str]]) -> str | None:
+    logged = "".join(text for _, _, text in messages)
+    return next((cause for words, cause in causes.items() if words in logged), None)
 
 
 def _readable_size(path: Path) -> int:

@@ -25,16 +25,17 @@ def with_vectors_as_ids(file: Path, listing: Listing) -> Listing:
     width = len(model)
     place = next(row.place for row in listing.rows if row.labels == model)
     odd = {labels for labels in labelled if labels not in ids_of or len(labels) != width}
-    # "0 1" is also the two classes 0 and 1, and among other class numbers that is its usual sense.
-    pairs = list(ids_of.values()) if all(len(labels) == 2 for labels in ids_of) else []
-    if odd and pairs == [("1",)]:
-        return listing
-    if (odd and pairs) or pairs in ([("0",)], [("1",)]):
-        warning = (
-            f"{file}, {where(place)}: the labels were read as the classes 0 and 1; "
-            "if they are one-hot, write the class's number instead"
-        )
-        return replace(listing, warnings=[*listing.warnings, warning])
+    if all(len(labels) == 2 for labels in ids_of):
+        readings = list(ids_of.values())
+        # "0 1" is also the two classes 0 and 1, which is its usual sense among other class numbers.
+        if odd and readings == [("1",)]:
+            return listing
+        if odd or readings in ([("0",)], [("1",)]):
+            warning = (
+                f"{file}, {where(place)}: the labels were read as the classes 0 and 1; "
+                "if they are one-hot, write the class's number instead"
+            )
+            return replace(listing, warnings=[*listing.warnings, warning])
     if odd:
         raise fault(
             file,
