@@ -21,6 +21,7 @@ from vidpack.work.convert import do_task
 from vidpack.work.monitor import Monitor
 from vidpack.work.render import Tools
 from vidpack.work.tasks import Outcome
+from vidpack.work.writes import Writes
 
 SEQ = 2
 RECIPE = {"seq": SEQ, "size": "12x16", "dtype": "uint8", "layout": "thwc"}
@@ -38,7 +39,8 @@ class InlinePool:
 
     def __init__(self, settings, decoded):
         recipe = settings.recipe
-        self._tools = Tools(recipe, CpuRenderer(recipe), Decoding(settings.batch), Monitor())
+        decoding, monitor = Decoding(settings.batch), Monitor()
+        self._tools = Tools(recipe, CpuRenderer(recipe), decoding, monitor, Writes(monitor))
         self._settings, self._decoded, self._task, self.notices = settings, decoded, None, []
 
     def submit(self, task):

@@ -133,3 +133,8 @@ def test_a_broken_driver_is_a_warning_even_when_quiet(convert, tmp_path):
 def test_small_videos_are_not_offered_to_nvdec(convert, undisturbed, tmp_path):
     assert report_of(convert(tmp_path))["nvdec_refusals"] == {}
     assert array_bytes(tmp_path) == undisturbed
+
+
+def test_frames_written_late_are_not_overwritten_by_the_next_batch(convert, undisturbed, tmp_path):
+    report_of(convert(tmp_path, "--decoder", "nvdec", "--batch", 2, slow_writes=1))
+    assert array_bytes(tmp_path) == undisturbed

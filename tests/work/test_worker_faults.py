@@ -27,6 +27,15 @@ def sabotaged(container, tick):
     for _ in range(50 if path.stem == "slow" else 0):
         time.sleep(0.1)
         tick()
+    if path.stem in ("starved", "spin"):
+        end = time.monotonic() + (6 if path.stem == "starved" else 3600)
+        os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
+        is_rival = path.stem == "starved" and not os.fork()
+        os.nice(10 * (path.stem == "starved" and not is_rival))
+        while time.monotonic() < end:
+            pass
+        if is_rival:
+            os._exit(0)
     if path.stem == "grow":
         with path.open("ab") as file:
             file.write(bytes(8))
@@ -37,11 +46,17 @@ def sabotaged(container, tick):
 video.index_video = sabotaged
 """
 
+needs_scheduler_statistics = pytest.mark.skipif(
+    not os.path.exists("/proc/self/schedstat"), reason="the kernel does not count waits for a core"
+)
+
 
 @pytest.mark.parametrize(
     ("name", "reason", "clips"),
     [
         ("hang", "the decoder made no progress on it for 3 s (--timeout)", 2),
+        ("spin", "the decoder made no progress on it for 3 s (--timeout)", 2),
+        pytest.param("starved", None, 3, marks=needs_scheduler_statistics),
         ("crash", "the decoder crashed on it (SIGSEGV)", 2),
         ("hungry", "it can't be decoded (out of memory)", 2),
         ("vanish", "the file has vanished", 2),

@@ -15,7 +15,7 @@ from vidpack.work.tasks import Converted, Failed
 
 COMMIT_SECONDS = 1.0
 _BYTES_WORTH_A_COMMIT = 2**30
-_MOST_STAGED_BYTES = {"zarr": 12 * 2**30, "npy": 4 * 2**30}
+_MOST_STAGED_BYTES = {"zarr": 24 * 2**30, "npy": 4 * 2**30}
 _WORK_FOR_A_REBUILD = 10
 
 

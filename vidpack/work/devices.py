@@ -14,9 +14,9 @@ NO_DRIVER = "there is no NVIDIA driver"
 _BLOCKING_SYNC = 4
 _NVDEC_CODECS = {"h264": 4, "hevc": 8, "vp9": 10}
 _MOST_DECODER_BYTES = 4 * 2**30
-_GPU_BYTES_A_STREAM = 256 * 2**20
+_GPU_BYTES_A_STREAM = 192 * 2**20
 # Feeding NVDEC is serialized within a process, well below what a large card can decode.
-_STREAMS_A_PROCESS = 5
+_STREAMS_A_PROCESS = 7
 _HOST_BYTES_A_WORKER = 400 * 2**20
 _CGROUPS = Path("/sys/fs/cgroup")
 
@@ -37,8 +37,8 @@ class Gpu(NamedTuple):
 
     @property
     def nvdec_streams(self) -> int:
-        """Two for each engine keep it busy while one of them waits."""
-        return min(2 * self.nvdec_engines, self.decoder_bytes // _GPU_BYTES_A_STREAM)
+        """Three for each engine keep it busy while their workers index and write."""
+        return min(3 * self.nvdec_engines, self.decoder_bytes // _GPU_BYTES_A_STREAM)
 
     @property
     def nvdec_processes(self) -> int:

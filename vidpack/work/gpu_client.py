@@ -13,18 +13,21 @@ from vidpack.transform.batch import Launch
 from vidpack.work.channel import Channel
 from vidpack.work.monitor import Monitor, Stage
 from vidpack.work.tasks import Notice
+from vidpack.work.writes import Writes
 
 
 class GpuClient:
     """Runs batches and NVDEC there. Pixels travel in shared memory, which that process pins."""
 
-    def __init__(self, channel: Channel, monitor: Monitor) -> None:
-        self._channel, self._monitor = channel, monitor
+    def __init__(self, channel: Channel, monitor: Monitor, writes: Writes) -> None:
+        self._channel, self._monitor, self._writes = channel, monitor, writes
         self._buffer: NDArray[np.uint8] = np.empty(0, np.uint8)
         self._is_connected = False
         self.notices: set[Notice] = set()
 
     def buffer(self, count: int) -> NDArray[np.uint8]:
+        # The last batch's frames lie in the same memory.
+        self._writes.wait()
         if len(self._buffer) < count:
             # Unlike /dev/shm, this memory has no size limit of its own and no name to leave behind.
             descriptor = os.memfd_create("vidpack-batch")

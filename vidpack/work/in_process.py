@@ -25,6 +25,7 @@ from vidpack.work.convert import video_errors
 from vidpack.work.monitor import Monitor
 from vidpack.work.render import Places, Tools, render_rows, sample_columns
 from vidpack.work.tasks import Settings
+from vidpack.work.writes import Writes
 
 
 class Clip(NamedTuple):
@@ -56,12 +57,12 @@ class InProcess:
 
     def tools(self, thread: int) -> Tools:
         """Call on the thread that will use them."""
-        recipe, batch = self._settings.recipe, self._settings.batch
+        recipe, batch, monitor = self._settings.recipe, self._settings.batch, Monitor()
         if not self._gpu:
-            return Tools(recipe, CpuRenderer(recipe), Decoding(batch), Monitor())
+            return Tools(recipe, CpuRenderer(recipe), Decoding(batch), monitor, Writes(monitor))
         renderer = BatchRenderer(recipe, LocalRunner(self._gpu.number), batch)
         hardware = Nvdec(self._decoders) if thread < self._nvdec_threads else None
-        return Tools(recipe, renderer, Decoding(batch, hardware), Monitor())
+        return Tools(recipe, renderer, Decoding(batch, hardware), monitor, Writes(monitor))
 
     def stack(self, clips: list[Any]) -> Any:
         """The result is complete, so any stream may read it."""

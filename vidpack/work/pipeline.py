@@ -5,14 +5,15 @@ import os
 import signal
 import subprocess
 import time
+from pathlib import Path
 
 from vidpack.work.channel import Channel, PeerGone, start_module
 from vidpack.work.devices import Gpu
 from vidpack.work.monitor import Pulse
 from vidpack.work.tasks import Settings, Task
 
-# Software decoders that compete with NVDEC's feeders for the cores slow the whole run.
-_YIELDING = 19
+_NICEST = 19
+_USUAL_QUIET_SECONDS = 0.5
 
 
 class Forker:
@@ -43,13 +44,13 @@ class Worker:
         self.task: Task | None = None
         self.started = self.quiet_seconds = 0.0
         self.pulse = Pulse()
-        self._beats = 0
+        self._beats, self._gives_way = 0, False
+        self._delay: float | None = None
         self.channel, theirs = Channel.pair()
         ends = [theirs, *pipeline.connect()]
-        yields = len(ends) > 1 and not uses_nvdec and settings.decoder == "auto"
         descriptors = [theirs.fileno(), self.pulse.descriptor, *(end.fileno() for end in ends[1:])]
         try:
-            self._id = forker.fork((settings, uses_nvdec, _YIELDING * yields), descriptors)
+            self._id = forker.fork((settings, uses_nvdec), descriptors)
         finally:
             os.close(self.pulse.descriptor)
             for end in ends:
@@ -61,10 +62,24 @@ class Worker:
         with contextlib.suppress(PeerGone):
             self.channel.send(task)
 
+    def give_way(self) -> None:
+        """From now on it gets only the processor time that nothing else wants."""
+        if not self._gives_way:
+            self._gives_way = True
+            with contextlib.suppress(OSError):
+                os.setpriority(os.PRIO_PROCESS, self._id, _NICEST)
+                # A process that is only nice may still finish its time slice first.
+                os.sched_setscheduler(self._id, os.SCHED_IDLE, os.sched_param(0))
+
     def watch(self, seconds: float) -> None:
-        beats = self.pulse.beats
-        self.quiet_seconds = self.quiet_seconds + seconds if beats == self._beats else 0
-        self._beats = beats
+        if (beats := self.pulse.beats) != self._beats:
+            self._beats, self.quiet_seconds, self._delay = beats, 0, None
+            return
+        self.quiet_seconds += seconds
+        if self.quiet_seconds > _USUAL_QUIET_SECONDS:
+            # Waiting for a core on a busy machine is no fault of the video.
+            before, self._delay = self._delay, _seconds_without_a_core(self._id)
+            self.quiet_seconds -= 0 if before is None else self._delay - before
 
     def end(self) -> str:
         """Returns how it ended, if it had ended by itself."""
@@ -72,6 +87,13 @@ class Worker:
         self.pipeline.workers.remove(self)
         status = self._forker.end(self._id)
         return signal.Signals(-status).name if status < 0 else f"exit status {status}"
+
+
+def _seconds_without_a_core(process: int) -> float:
+    try:
+        return int(Path(f"/proc/{process}/schedstat").read_text().split()[1]) / 1e9
+    except OSError:
+        return 0
 
 
 class Pipeline:

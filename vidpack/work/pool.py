@@ -10,7 +10,7 @@ from vidpack.work.channel import PeerGone
 from vidpack.work.devices import Unusable
 from vidpack.work.monitor import Stage
 from vidpack.work.pipeline import Forker, Pipeline, Worker
-from vidpack.work.routing import TaskQueue
+from vidpack.work.routing import Decoders, TaskQueue
 from vidpack.work.tasks import (
     DECLINED,
     GPU_GONE,
@@ -80,6 +80,7 @@ class LocalPool:
             self._dispatch()
             self._listen(seconds)
             self._watch()
+            self._favour_nvdec()
             self._add_helpers()
             self._dispatch()
         except PeerGone:
@@ -115,6 +116,14 @@ class LocalPool:
         leads = self._leads()
         return len(range(leads.index(pipeline), self._cores, len(leads))) or 1
 
+    def _favour_nvdec(self) -> None:
+        """Its feeders wake for every frame, and an engine idles while they wait for a core."""
+        workers = self._workers()
+        if any(worker.pulse.stage == Stage.NVDEC for worker in workers):
+            for worker in workers:
+                if not worker.uses_nvdec:
+                    worker.give_way()
+
     def _add_helpers(self) -> None:
         """Starts a card's further processes, once there is work that they would speed up."""
         for lead in self._leads():
@@ -132,10 +141,14 @@ class LocalPool:
     def _dispatch(self) -> None:
         streams, cores = self._capacity(True), self._capacity(False)
         for uses_nvdec in (True, False):
-            while self._queue.has_task_for(uses_nvdec, streams, cores):
+            while True:
+                busy = sum(1 for each in self._workers() if each.task and not each.uses_nvdec)
+                decoders = Decoders(streams, cores, busy)
+                if not self._queue.has_task_for(uses_nvdec, decoders):
+                    break
                 if not (worker := self._free_worker(uses_nvdec)):
                     break
-                worker.give(self._queue.take(uses_nvdec))
+                worker.give(self._queue.take(uses_nvdec, decoders))
 
     def _free_worker(self, uses_nvdec: bool) -> Worker | None:
         for pipeline in sorted(self._pipelines, key=lambda each: len(each.workers)):

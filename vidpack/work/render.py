@@ -1,6 +1,7 @@
 """From a video's pictures to its rows: the part that every way of running shares."""
 
 import contextlib
+import functools
 from collections import defaultdict
 from collections.abc import Generator, Sequence
 from typing import Any, NamedTuple, Protocol
@@ -19,6 +20,7 @@ from vidpack.recipe.timeline import Timeline
 from vidpack.store.base import Columns
 from vidpack.transform.view import Renderer, make_view
 from vidpack.work.monitor import Monitor, Stage
+from vidpack.work.writes import Writes
 
 Places = list[tuple[int, int]]
 
@@ -33,6 +35,7 @@ class Tools(NamedTuple):
     renderer: Renderer
     decoding: Decoding
     monitor: Monitor
+    writes: Writes
 
 
 def sample_columns(sample: Sample, timeline: Timeline, segments: Sequence[Segment]) -> Columns:
@@ -62,8 +65,10 @@ def render_rows(
         Framing(crop, segments[segment].box, segments[segment].points)
         for segment, _, crop in columns["view"].tolist()
     ]
-    # After an error the decoder must be let go now, not when the next video has taken it.
-    with contextlib.closing(pictures):
+    with contextlib.ExitStack() as ending:
+        ending.callback(tools.writes.finish)
+        # After an error the decoder must be let go now, not when the next video has taken it.
+        ending.callback(pictures.close)
         for batch in pictures:
             with tools.monitor.during(Stage.TRANSFORM):
                 jobs, destinations = [], []
@@ -80,6 +85,4 @@ def render_rows(
                         for place in places:
                             affine[place] = view.matrix
                 for frame, places in zip(tools.renderer.render(jobs), destinations, strict=True):
-                    tools.monitor.enter(Stage.WRITE)
-                    sink.put(frame, places)
-                    tools.monitor.enter(Stage.TRANSFORM)
+                    tools.writes.start(functools.partial(sink.put, frame, places))

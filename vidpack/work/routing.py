@@ -1,10 +1,21 @@
 """The one queue, and which kind of worker gets its next task."""
 
 from collections import deque
+from typing import NamedTuple
 
 from vidpack.work.tasks import Task
 
 _NEWEST_WEIGHT = 0.1
+_VIDEOS_TO_CHOOSE_FROM = 24
+_STREAMS_A_CORE_FEEDS = 5
+
+
+class Decoders(NamedTuple):
+    streams: int
+    """Workers that feed NVDEC."""
+    cores: int
+    """Workers that decode in software."""
+    busy_cores: int = 0
 
 
 class TaskQueue:
@@ -29,14 +40,28 @@ class TaskQueue:
         usual = self._usual_seconds.get(uses_nvdec, seconds)
         self._usual_seconds[uses_nvdec] = usual + _NEWEST_WEIGHT * (seconds - usual)
 
-    def has_task_for(self, uses_nvdec: bool, streams: int, cores: int) -> bool:
+    def has_task_for(self, uses_nvdec: bool, decoders: Decoders) -> bool:
+        streams, cores, busy_cores = decoders
         if uses_nvdec:
             # While NVDEC declines most videos, it only looks a little way ahead for one that suits.
             return bool(self._any) and len(self._declined) < max(cores, 1)
-        return bool(self._declined) or len(self._any) > self._kept_for_nvdec(streams, cores)
+        # A video that waits for a core holds up the commits of all that follow it.
+        has_spare_core = busy_cores < cores - streams // _STREAMS_A_CORE_FEEDS
+        has_surplus = len(self._any) > self._kept_for_nvdec(streams, cores)
+        return bool(self._declined) or (has_spare_core and has_surplus)
 
-    def take(self, uses_nvdec: bool) -> Task:
-        return (self._declined if self._declined and not uses_nvdec else self._any).popleft()
+    def take(self, uses_nvdec: bool, decoders: Decoders) -> Task:
+        if self._declined and not uses_nvdec:
+            return self._declined.popleft()
+        if not (decoders.streams and decoders.cores):
+            return self._any.popleft()
+        # Every byte slows software, and hardly slows NVDEC. Commits wait for the oldest video,
+        # so the choice narrows until it is taken.
+        stop = self._any[0].number + _VIDEOS_TO_CHOOSE_FROM
+        choices = (task for task in self._any if task.number < stop)
+        task = (max if uses_nvdec else min)(choices, key=lambda task: task.stamp.size)
+        self._any.remove(task)
+        return task
 
     def _kept_for_nvdec(self, streams: int, cores: int) -> float:
         """The queue's end, which NVDEC would finish before a core had done one more video."""

@@ -1,7 +1,5 @@
 """A worker process: does the tasks it is sent, one at a time."""
 
-import os
-
 from vidpack.decode.video import Decoding
 from vidpack.transform.batched import BatchRenderer
 from vidpack.transform.cpu import CpuRenderer
@@ -11,23 +9,19 @@ from vidpack.work.gpu_client import GpuClient
 from vidpack.work.monitor import Monitor, Pulse
 from vidpack.work.render import Tools
 from vidpack.work.tasks import DECLINED, GPU_GONE, Failed, Notice, Settings
+from vidpack.work.writes import OverlappedWrites, Writes
 
 
 def work(
-    settings: Settings,
-    uses_nvdec: bool,
-    niceness: int,
-    pool_end: int,
-    pulse: int,
-    gpu_end: int | None = None,
+    settings: Settings, uses_nvdec: bool, pool_end: int, pulse: int, gpu_end: int | None = None
 ) -> None:
-    os.nice(niceness)
     pool, monitor = Channel(pool_end), Monitor(Pulse(pulse))
-    gpu = None if gpu_end is None else GpuClient(Channel(gpu_end), monitor)
+    writes = OverlappedWrites(monitor) if uses_nvdec else Writes(monitor)
+    gpu = None if gpu_end is None else GpuClient(Channel(gpu_end), monitor, writes)
     recipe = settings.recipe
     renderer = BatchRenderer(recipe, gpu, settings.batch) if gpu else CpuRenderer(recipe)
     decoding = Decoding(settings.batch, gpu if uses_nvdec else None, monitor.tick)
-    tools = Tools(recipe, renderer, decoding, monitor)
+    tools = Tools(recipe, renderer, decoding, monitor, writes)
     while True:
         task = pool.receive()
         monitor.take_seconds()
