@@ -10,7 +10,8 @@ The long video joins, without re-encoding, those that share one middling encodin
 Timing. Every contender makes float32 clips of 3 x 16 x 224 x 224, scaled to cover, cut from the
 centre and normalized, from the same files. The clock runs from before its process starts until
 its output is synced. vidpack writes Zarr; a peer writes one raw file a video, without checksums.
-vidpack runs once beforehand, as the peers do in their trials, and the memory that outputs will
+vidpack runs once beforehand, as the peers do in their trials, so all start from cached bytecode
+(if site-packages is read-only and has none, set PYTHONPYCACHEPREFIX). The memory that outputs will
 take is touched first.
 
 Peers. torchcodec on CUDA, PyNvVideoCodec with torch, torchcodec on the CPU with torchvision, and
@@ -27,7 +28,8 @@ Disk. vidpack's rate is set against a plain writer of as many bytes in clip-size
 the best of 4 or 32 threads, buffered or direct.
 
 Memory. Runs of their own, so that sampling slows no timed run: the PSS of all of vidpack's
-processes, and the rise in the cards' used memory (with nvidia-ml-py), ten times a second.
+processes, and the rise in the cards' used memory (with nvidia-ml-py), ten times a second. A folder
+is set against one of ten times the videos, and one of videos ten times as long.
 
 Results are saved after every step. The exit status is 1 if anything failed or disagreed.
 """

@@ -66,10 +66,10 @@ class Bench:
     def dataset(self, row: Row) -> Path:
         return self.scratch(row).folder / "clips.zarr"
 
-    def folder_of(self, row: Row, videos: int) -> Path:
-        folder = self._links / f"{row.size}-{videos}"
+    def folder_of(self, row: Row, videos: int, pieces: int = 1) -> Path:
+        folder = self._links / f"{row.size}-{videos}-times-{pieces}"
         if not folder.exists():
-            link_repeated([video.path for video in self.corpus.videos(row.size)], videos, folder)
+            link_repeated(self.corpus.files(row.size, pieces), videos, folder)
         return folder
 
     def clips_in(self, row: Row, pieces: int = 1) -> int:
@@ -90,10 +90,15 @@ class Bench:
         return pieces, pieces < wanted
 
     def convert_folder(
-        self, row: Row, videos: int, variant: int = 0, watcher: Watcher = contextlib.nullcontext
+        self,
+        row: Row,
+        videos: int,
+        variant: int = 0,
+        watcher: Watcher = contextlib.nullcontext,
+        pieces: int = 1,
     ) -> VidpackRun:
-        clips = videos * self.clips_in(row)
-        return self._convert(row, self.folder_of(row, videos), clips, variant, watcher)
+        clips = videos * self.clips_in(row, pieces)
+        return self._convert(row, self.folder_of(row, videos, pieces), clips, variant, watcher)
 
     def convert_long(
         self, row: Row, pieces: int, variant: int = 0, watcher: Watcher = contextlib.nullcontext

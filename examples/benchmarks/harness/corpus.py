@@ -92,6 +92,17 @@ class Corpus:
         with ProcessPoolExecutor(core_count(), multiprocessing.get_context("spawn")) as pool:
             list(pool.map(encode, missing))
 
+    def files(self, size: str, pieces: int = 1) -> list[Path]:
+        """The distinct videos, each joined to itself until it is `pieces` times as long."""
+        paths = [video.path for video in self.videos(size)]
+        if pieces == 1:
+            return paths
+        joined = [self.folder / f"{size}-{path.stem}-times-{pieces}.mp4" for path in paths]
+        for path, longer in zip(paths, joined, strict=True):
+            if not longer.exists():
+                join([path] * pieces, longer)
+        return joined
+
     def long_video(self, size: str, pieces: int) -> Path:
         """One video `pieces` times as long, from those that share their parameter sets."""
         path = self.folder / f"{size}-times-{pieces}.mp4"

@@ -32,11 +32,11 @@ def measure(bench: Bench, name: str, results: dict[str, RowResult]) -> Iterator[
                 yield from _against_disk(bench, row, videos, result)
             case "long":
                 yield from _long_video(bench, row, result)
-            case "memory-count":
+            case "memory":
                 known = base.vidpack[0].videos if base and base.vidpack else None
-                yield from _memory_by_count(bench, row, videos or known, result)
-            case "memory-length":
-                yield from _memory_by_length(bench, row, result)
+                yield from _memory_of_folders(bench, row, videos or known, result)
+            case "memory-long":
+                yield from _memory_of_one_video(bench, row, result)
     except (RunError, OSError) as error:
         result.errors.append(str(error))
         bench.log(f"{name} failed: {error}")
@@ -153,7 +153,8 @@ def _long_pieces(bench: Bench, row: Row, result: RowResult) -> int:
 
 
 def _length(bench: Bench, pieces: int) -> str:
-    return f"{pieces * bench.corpus.frames / FRAME_RATE / 60:.3g} minutes"
+    seconds = pieces * bench.corpus.frames / FRAME_RATE
+    return f"{seconds:.3g} s" if seconds < 120 else f"{seconds / 60:.3g} minutes"
 
 
 def _long_video(bench: Bench, row: Row, result: RowResult) -> Iterator[None]:
@@ -164,19 +165,21 @@ def _long_video(bench: Bench, row: Row, result: RowResult) -> Iterator[None]:
     yield from _other_variants(bench, lambda n: bench.convert_long(row, pieces, n), result)
 
 
-def _memory_by_count(
+def _memory_of_folders(
     bench: Bench, row: Row, count: int | None, result: RowResult
 ) -> Iterator[None]:
     videos = count or bench.convert_for_long_enough(row, None)[0].videos
     videos = min(videos, bench.videos_that_fit(row))
-    for share in (max(videos // 10, 1), videos):
+    few = max(videos // 10, 1)
+    for share, pieces in ((few, 1), (videos, 1), (few, 10)):
         peak = PeakMemory()
-        run = bench.convert_folder(row, share, watcher=peak.watch)
-        result.memory.append(MemoryResult(f"{share} videos", peak.host_bytes, peak.gpu_bytes, run))
+        run = bench.convert_folder(row, share, watcher=peak.watch, pieces=pieces)
+        folder = f"{share} videos of {_length(bench, pieces)}"
+        result.memory.append(MemoryResult(folder, peak.host_bytes, peak.gpu_bytes, run))
         yield
 
 
-def _memory_by_length(bench: Bench, row: Row, result: RowResult) -> Iterator[None]:
+def _memory_of_one_video(bench: Bench, row: Row, result: RowResult) -> Iterator[None]:
     pieces = _long_pieces(bench, row, result)
     for share in (max(pieces // 10, 1), pieces):
         peak = PeakMemory()

@@ -12,6 +12,9 @@ from dataclasses import dataclass
 
 Watcher = Callable[[int], contextlib.AbstractContextManager[object]]
 
+# Compiling its imports at every start would cost a peer with torch seconds.
+_KEEP_BYTECODE = {"PYTHONDONTWRITEBYTECODE": ""}
+
 
 class RunError(Exception):
     pass
@@ -48,7 +51,7 @@ def run_timed(
             stdin=subprocess.DEVNULL,
             stdout=stdout,
             stderr=stderr,
-            env={**os.environ, **(environment or {})},
+            env={**os.environ, **_KEEP_BYTECODE, **(environment or {})},
             process_group=0,
         )
         limit = threading.Timer(timeout_seconds, _kill_group, [process.pid])

@@ -9,7 +9,7 @@ class Row:
     title: str
     size: str
     sampling: str
-    kind: Literal["peers", "disk", "long", "memory-count", "memory-length"] = "peers"
+    kind: Literal["peers", "disk", "long", "memory", "memory-long"] = "peers"
     cpu_only: bool = False
     # The row that this one is compared with, or takes its number of videos from.
     builds_on: str | None = None
@@ -26,8 +26,8 @@ ROWS = {
         "every window, one long 720p video", "720p", "windows", "long", builds_on="windows-720p"
     ),
     "cpu-720p": Row("`--device cpu --sample uniform`, 720p", "720p", "uniform", cpu_only=True),
-    "memory-count": Row(
-        "`--sample uniform`, 1080p", "1080p", "uniform", "memory-count", builds_on="uniform-1080p"
+    "memory": Row(
+        "`--sample uniform`, 1080p", "1080p", "uniform", "memory", builds_on="uniform-1080p"
     ),
-    "memory-length": Row("every window, one 720p video", "720p", "windows", "memory-length"),
+    "memory-long": Row("every window, one 720p video", "720p", "windows", "memory-long"),
 }
