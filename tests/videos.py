@@ -1,6 +1,7 @@
 """Makes test videos. Each frame carries its number in its pixels, so any reader can be checked."""
 
 import functools
+import os
 from fractions import Fraction
 
 import av
@@ -108,6 +109,9 @@ def add_stream(
             frame.pts, frame.time_base = tick, 1 / Fraction(rate)
             yield from stream.encode(frame)
         yield from stream.encode()
+        # Run as root, SVT-AV1 makes its caller a real-time thread, which later processes inherit.
+        if os.sched_getscheduler(0) == os.SCHED_FIFO:
+            os.sched_setscheduler(0, os.SCHED_OTHER, os.sched_param(0))
 
     return packets()
 

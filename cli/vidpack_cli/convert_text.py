@@ -69,7 +69,7 @@ def _videos(report: Report) -> str:
 
 
 def _labels(report: Report) -> str:
-    if not report.classes and report.labels_format == "folders":
+    if not report.class_count and report.labels_format == "folders":
         return "none (a video's class is the folder it lies in)"
     origin = "folders" if report.labels_format == "folders" else f"the {report.labels_format} file"
     unmatched = _counts(
@@ -79,7 +79,7 @@ def _labels(report: Report) -> str:
         }
     )
     hint = "" if report.dry_run else " (--dry-run names them)"
-    return f"{counted(report.classes, 'class')} from {origin}" + (
+    return f"{counted(report.class_count, 'class')} from {origin}" + (
         unmatched and f"; {unmatched}{hint}"
     )
 

@@ -1,5 +1,6 @@
 """From folders of videos to datasets, on both back ends."""
 
+import os
 import shutil
 from fractions import Fraction
 
@@ -54,6 +55,7 @@ def test_rows_come_in_order_with_their_frames_times_and_classes(folder, tmp_path
         np.testing.assert_allclose(info.times, info.frames / 25)
     assert_shows_its_frames(dataset)
     assert (report.clips, report.videos_converted, report.videos_padded) == (13, 5, 1)
+    assert report.class_count == 2
     assert report.device.startswith(device)
 
 
@@ -106,6 +108,19 @@ def test_both_decoders_and_two_pipelines_give_the_same_bytes(folder, tmp_path, s
     assert reports["two"].device == "cuda:0,0"
     assert array_bytes(tmp_path / "nvdec") == array_bytes(tmp_path / "software")
     assert array_bytes(tmp_path / "two") == array_bytes(tmp_path / "software")
+
+
+@pytest.mark.gpu
+def test_both_decoders_at_once_give_the_bytes_of_software_alone(tmp_path):
+    source = tmp_path / "in"
+    distinct = [videos.write(source / f"{n}.mp4", 48 + 16 * n, size=(256, 320)) for n in range(5)]
+    for number in range(5, 400):
+        os.link(distinct[number % 5], source / f"{number}.mp4")
+    options = {"device": "cuda", "size": 32, "seq": 8, "batch": 4}
+    mixed = vidpack.convert(source, tmp_path / "mixed", **options)
+    vidpack.convert(source, tmp_path / "software", decoder="software", **options)
+    assert 0 < mixed.videos_on_nvdec < mixed.videos_converted == 400
+    assert array_bytes(tmp_path / "mixed") == array_bytes(tmp_path / "software")
 
 
 def test_a_long_video_is_shared_among_workers_and_comes_out_whole(long_video, tmp_path, device):

@@ -138,3 +138,11 @@ def test_small_videos_are_not_offered_to_nvdec(convert, undisturbed, tmp_path):
 def test_frames_written_late_are_not_overwritten_by_the_next_batch(convert, undisturbed, tmp_path):
     report_of(convert(tmp_path, "--decoder", "nvdec", "--batch", 2, slow_writes=1))
     assert array_bytes(tmp_path) == undisturbed
+
+
+def test_a_refusal_is_reported_though_another_worker_does_the_video(command, tmp_path):
+    for number in range(12):
+        videos.write(tmp_path / "in" / f"{number}.mp4", 4, size=(240, 320))
+    run = command("convert", tmp_path / "in", "-o", tmp_path / "out", *RECIPE)
+    report = report_of(run)
+    assert (report["clips"], list(report["nvdec_refusals"])) == (12, ["the stand-in refuses"])

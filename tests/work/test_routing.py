@@ -2,10 +2,10 @@ from pathlib import Path
 
 from vidpack.sources.discover import Stamp
 from vidpack.work.routing import Decoders, TaskQueue
-from vidpack.work.tasks import Task
+from vidpack.work.tasks import Piece, Task
 
 NVDEC, SOFTWARE = True, False
-BOTH = Decoders(streams=4, cores=2)
+BOTH = Decoders(streams=4, cores=2, other_cores=2)
 
 
 def queue_of(sizes):
@@ -39,7 +39,7 @@ def test_the_end_of_the_queue_is_kept_for_the_faster_decoder():
     while queue.has_task_for(SOFTWARE, BOTH):
         queue.take(SOFTWARE, BOTH)
     assert len(queue) == 8
-    assert queue.has_task_for(SOFTWARE, Decoders(streams=0, cores=2))
+    assert queue.has_task_for(SOFTWARE, BOTH._replace(streams=0))
 
 
 def test_nvdec_takes_the_large_files_and_software_the_small():
@@ -48,9 +48,15 @@ def test_nvdec_takes_the_large_files_and_software_the_small():
 
 
 def test_one_kind_of_decoder_takes_them_in_order():
-    cores, streams = Decoders(streams=0, cores=2), Decoders(streams=4, cores=0)
+    cores, streams = BOTH._replace(streams=0), BOTH._replace(cores=0)
     assert numbers_taken(queue_of([3, 9, 1]), [SOFTWARE] * 3, cores) == [0, 1, 2]
     assert numbers_taken(queue_of([3, 9, 1]), [NVDEC] * 3, streams) == [0, 1, 2]
+
+
+def test_pieces_of_long_videos_keep_their_order():
+    queue = queue_of([3, 9, 1])
+    queue.add(Task(0, Path(), "", Stamp(3, 0), (), piece=Piece({}, None, False)))
+    assert numbers_taken(queue, [NVDEC, SOFTWARE, NVDEC, NVDEC]) == [0, 1, 2, 0]
 
 
 def test_a_middling_file_is_not_passed_over_for_long():
@@ -60,8 +66,8 @@ def test_a_middling_file_is_not_passed_over_for_long():
 
 def test_cores_are_left_for_feeding_nvdec_unless_it_declines():
     queue = queue_of([1] * 9)
-    assert queue.has_task_for(SOFTWARE, Decoders(streams=21, cores=16, busy_cores=11))
-    crowded = Decoders(streams=21, cores=16, busy_cores=12)
+    assert queue.has_task_for(SOFTWARE, Decoders(streams=21, cores=16, other_cores=5))
+    crowded = Decoders(streams=21, cores=16, other_cores=4)
     assert not queue.has_task_for(SOFTWARE, crowded)
     queue.put_back(queue.take(NVDEC, crowded), for_software=True)
     assert queue.has_task_for(SOFTWARE, crowded)

@@ -46,17 +46,13 @@ def sabotaged(container, tick):
 video.index_video = sabotaged
 """
 
-needs_scheduler_statistics = pytest.mark.skipif(
-    not os.path.exists("/proc/self/schedstat"), reason="the kernel does not count waits for a core"
-)
-
 
 @pytest.mark.parametrize(
     ("name", "reason", "clips"),
     [
         ("hang", "the decoder made no progress on it for 3 s (--timeout)", 2),
         ("spin", "the decoder made no progress on it for 3 s (--timeout)", 2),
-        pytest.param("starved", None, 3, marks=needs_scheduler_statistics),
+        ("starved", None, 3),
         ("crash", "the decoder crashed on it (SIGSEGV)", 2),
         ("hungry", "it can't be decoded (out of memory)", 2),
         ("vanish", "the file has vanished", 2),

@@ -27,7 +27,7 @@ class Report:
     bytes_needed: int = 0
     """The estimate, at the start, of what this run writes."""
     bytes_free: int = 0
-    classes: int = 0
+    class_count: int = 0
     labels_format: str = "folders"
     videos_converted: int = 0
     videos_unchanged: int = 0

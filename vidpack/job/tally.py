@@ -10,7 +10,7 @@ from vidpack.work.tasks import Changed, Converted, Failed, Probed
 
 def tally_plan(report: Report, plan: Plan, inputs: Inputs, listener: Listener) -> None:
     labelling = inputs.labelling
-    report.classes, report.labels_format = len(labelling.classes), labelling.format
+    report.class_count, report.labels_format = len(labelling.classes), labelling.format
     report.listed_but_missing, report.present_but_unlisted = labelling.missing, labelling.unlisted
     report.videos_unchanged, report.videos_failed_before = plan.unchanged, plan.failed_before
     report.videos_waiting, report.videos_gone = plan.waiting, len(plan.gone)

@@ -27,6 +27,7 @@ from vidpack.work.render import Places, Tools, render_rows, sample_columns
 from vidpack.work.tasks import (
     Changed,
     Converted,
+    Declined,
     Divided,
     Failed,
     Fatal,
@@ -75,29 +76,27 @@ def video_errors(file: Path) -> Iterator[None]:
         raise VideoError(f"it can't be decoded ({str(error) or 'out of memory'})") from None
 
 
-def suits_nvdec(task: Task) -> bool:
-    """By its header. A file that can't be opened suits, so that its failure is found at once."""
-    with contextlib.suppress(VideoError), video_errors(task.file), Container(task.file) as video:
-        pixels = video.decoder.height * video.decoder.width
-        return video.codec in HARDWARE_CODECS and pixels >= _FEWEST_NVDEC_PIXELS
-    return True
-
-
-def do_task(task: Task, settings: Settings, tools: Tools) -> Result:
+def do_task(task: Task, settings: Settings, tools: Tools) -> Result | Declined:
+    # A feeder that decoded in software would leave its stream idle, and starve the other workers.
+    may_decline = bool(tools.decoding.hardware) and settings.decoder == "auto"
     if task.hardware_fault:
+        if may_decline:
+            return Declined(task.hardware_fault)
         tools = tools._replace(decoding=tools.decoding._replace(hardware=None))
     stager = _Stager(tools.recipe, task.staging) if task.staging else None
-    result: Result
+    result: Result | Declined
     try:
         with video_errors(task.file), Container(task.file) as container:
             if stager is None:
                 result = probe_video(task, container, tools)
+            elif may_decline and not _suits_nvdec(container):
+                result = Declined()
             else:
                 convert = _convert_piece if task.piece else _convert_video
-                result = convert(task, container, tools, stager)
+                result = convert(task, container, tools, stager, may_decline)
         if isinstance(result, Converted | Probed) and result.damage and settings.strict:
             raise VideoError(f"it is damaged ({result.damage}), and --strict is on")
-        if stager and settings.syncs_clips:
+        if stager and settings.syncs_clips and isinstance(result, Converted):
             with tools.monitor.during(Stage.WRITE), stager.writing():
                 stager.sync()
     except VideoError as error:
@@ -113,11 +112,21 @@ def do_task(task: Task, settings: Settings, tools: Tools) -> Result:
     return result
 
 
-def _convert_video(task: Task, container: Container, tools: Tools, stager: _Stager) -> Result:
+def _suits_nvdec(container: Container) -> bool:
+    height, width = container.decoder.height, container.decoder.width
+    is_even = not (height % 2 or width % 2)
+    return container.codec in HARDWARE_CODECS and is_even and height * width >= _FEWEST_NVDEC_PIXELS
+
+
+def _convert_video(
+    task: Task, container: Container, tools: Tools, stager: _Stager, may_decline: bool
+) -> Result | Declined:
     video = Video(container, tools.decoding)
-    video.survey(only_if_cheap=True)
     rendered: Columns | None = None
     while True:
+        if may_decline and video.reader.refusal:
+            return Declined(video.reader.refusal)
+        video.survey(only_if_cheap=True)
         sample = sample_video(tools.recipe, video.timeline, task.path, task.segments)
         if not len(sample.frames):
             video.survey()
@@ -147,12 +156,16 @@ def _convert_video(task: Task, container: Container, tools: Tools, stager: _Stag
     )
 
 
-def _convert_piece(task: Task, container: Container, tools: Tools, stager: _Stager) -> Result:
+def _convert_piece(
+    task: Task, container: Container, tools: Tools, stager: _Stager, may_decline: bool
+) -> Result | Declined:
     assert task.piece
     columns, plan, takes_fingerprint = task.piece
     columns = columns | {"affine": np.zeros((*columns["frames"].shape, 2, 3), np.float32)}
     reader = PlanReader(container, tools.decoding)
     while True:
+        if may_decline and reader.refusal:
+            return Declined(reader.refusal)
         stager.begin(len(columns["frames"]))
         try:
             render_rows(tools, task.segments, columns, reader.pictures(plan, []), stager)

@@ -49,7 +49,9 @@ class InProcess:
         if self._gpu:
             self.arrays = import_cupy()
             self._decoders = DecoderPool(self._gpu.number, self._gpu.decoder_bytes)
-            self._nvdec_threads = 0 if settings.decoder == "software" else self._gpu.nvdec_streams
+            if settings.decoder != "software":
+                # One process can't feed more.
+                self._nvdec_threads = min(self._gpu.nvdec_streams, 2 * self._gpu.nvdec_engines)
             if settings.decoder == "nvdec":
                 if not self._nvdec_threads:
                     raise DeviceError(f"GPU {self._gpu.number} has no NVDEC: drop decoder='nvdec'")

@@ -5,15 +5,14 @@ import os
 import signal
 import subprocess
 import time
-from pathlib import Path
 
 from vidpack.work.channel import Channel, PeerGone, start_module
 from vidpack.work.devices import Gpu
 from vidpack.work.monitor import Pulse
+from vidpack.work.silence import Silence
 from vidpack.work.tasks import Settings, Task
 
 _NICEST = 19
-_USUAL_QUIET_SECONDS = 0.5
 
 
 class Forker:
@@ -42,10 +41,8 @@ class Worker:
     ) -> None:
         self.pipeline, self.uses_nvdec, self._forker = pipeline, uses_nvdec, forker
         self.task: Task | None = None
-        self.started = self.quiet_seconds = 0.0
+        self.started, self._gives_way = 0.0, False
         self.pulse = Pulse()
-        self._beats, self._gives_way = 0, False
-        self._delay: float | None = None
         self.channel, theirs = Channel.pair()
         ends = [theirs, *pipeline.connect()]
         descriptors = [theirs.fileno(), self.pulse.descriptor, *(end.fileno() for end in ends[1:])]
@@ -55,9 +52,11 @@ class Worker:
             os.close(self.pulse.descriptor)
             for end in ends:
                 end.close()
+        self.silence = Silence(self.pulse, self._id)
 
     def give(self, task: Task) -> None:
-        self.task, self.started, self.quiet_seconds = task, time.monotonic(), 0
+        self.task, self.started = task, time.monotonic()
+        self.silence.end()
         # If it has died, the pool finds that out when it next listens.
         with contextlib.suppress(PeerGone):
             self.channel.send(task)
@@ -71,29 +70,12 @@ class Worker:
                 # A process that is only nice may still finish its time slice first.
                 os.sched_setscheduler(self._id, os.SCHED_IDLE, os.sched_param(0))
 
-    def watch(self, seconds: float) -> None:
-        if (beats := self.pulse.beats) != self._beats:
-            self._beats, self.quiet_seconds, self._delay = beats, 0, None
-            return
-        self.quiet_seconds += seconds
-        if self.quiet_seconds > _USUAL_QUIET_SECONDS:
-            # Waiting for a core on a busy machine is no fault of the video.
-            before, self._delay = self._delay, _seconds_without_a_core(self._id)
-            self.quiet_seconds -= 0 if before is None else self._delay - before
-
     def end(self) -> str:
         """Returns how it ended, if it had ended by itself."""
         self.channel.close()
         self.pipeline.workers.remove(self)
         status = self._forker.end(self._id)
         return signal.Signals(-status).name if status < 0 else f"exit status {status}"
-
-
-def _seconds_without_a_core(process: int) -> float:
-    try:
-        return int(Path(f"/proc/{process}/schedstat").read_text().split()[1]) / 1e9
-    except OSError:
-        return 0
 
 
 class Pipeline:

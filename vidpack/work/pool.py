@@ -12,9 +12,9 @@ from vidpack.work.monitor import Stage
 from vidpack.work.pipeline import Forker, Pipeline, Worker
 from vidpack.work.routing import Decoders, TaskQueue
 from vidpack.work.tasks import (
-    DECLINED,
     GPU_GONE,
     Converted,
+    Declined,
     Failed,
     Notice,
     Outcome,
@@ -33,7 +33,9 @@ _LARGE_FILE_BYTES = 64 * 2**20
 class LocalPool:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
-        self._cores = settings.workers or devices.default_workers()
+        usable = devices.default_workers()
+        self._cores = settings.workers or usable
+        self._machine_cores = max(usable, self._cores)
         self._queue = TaskQueue()
         self._outcomes: list[Outcome] = []
         self._restarts_in_a_row = 0
@@ -116,6 +118,10 @@ class LocalPool:
         leads = self._leads()
         return len(range(leads.index(pipeline), self._cores, len(leads))) or 1
 
+    def _decoders(self) -> Decoders:
+        busy = sum(1 for each in self._workers() if each.task and not each.uses_nvdec)
+        return Decoders(self._capacity(True), self._capacity(False), self._machine_cores - busy)
+
     def _favour_nvdec(self) -> None:
         """Its feeders wake for every frame, and an engine idles while they wait for a core."""
         workers = self._workers()
@@ -139,13 +145,8 @@ class LocalPool:
                 ]
 
     def _dispatch(self) -> None:
-        streams, cores = self._capacity(True), self._capacity(False)
         for uses_nvdec in (True, False):
-            while True:
-                busy = sum(1 for each in self._workers() if each.task and not each.uses_nvdec)
-                decoders = Decoders(streams, cores, busy)
-                if not self._queue.has_task_for(uses_nvdec, decoders):
-                    break
+            while self._queue.has_task_for(uses_nvdec, decoders := self._decoders()):
                 if not (worker := self._free_worker(uses_nvdec)):
                     break
                 worker.give(self._queue.take(uses_nvdec, decoders))
@@ -223,11 +224,11 @@ class LocalPool:
             return
         assert task
         worker.task = None
-        if message == DECLINED:
-            self._queue.put_back(task, for_software=True)
-            return
         result, seconds, notices = message
         self.notices += notices
+        if isinstance(result, Declined):
+            self._queue.put_back(replace(task, hardware_fault=result.refusal), for_software=True)
+            return
         self._outcomes.append(Outcome(task, result, seconds))
         if isinstance(result, Converted):
             self._restarts_in_a_row = 0
@@ -243,8 +244,7 @@ class LocalPool:
             pipeline.starting_seconds += 0 if pipeline.is_ready else seconds
             is_stuck = not pipeline.is_ready and pipeline.starting_seconds > _GPU_PATIENCE_SECONDS
             for worker in [each for each in pipeline.workers if each.task]:
-                worker.watch(seconds)
-                stage, task, quiet = worker.pulse.stage, worker.task, worker.quiet_seconds
+                quiet, stage, task = worker.silence.after(seconds), worker.pulse.stage, worker.task
                 if task and stage == Stage.DECODE and quiet > timeout:
                     worker.end()
                     reason = f"the decoder made no progress on it for {timeout:g} s (--timeout)"

@@ -15,7 +15,8 @@ class Decoders(NamedTuple):
     """Workers that feed NVDEC."""
     cores: int
     """Workers that decode in software."""
-    busy_cores: int = 0
+    other_cores: int
+    """The machine's cores on which none of those is at work."""
 
 
 class TaskQueue:
@@ -41,19 +42,19 @@ class TaskQueue:
         self._usual_seconds[uses_nvdec] = usual + _NEWEST_WEIGHT * (seconds - usual)
 
     def has_task_for(self, uses_nvdec: bool, decoders: Decoders) -> bool:
-        streams, cores, busy_cores = decoders
+        streams, cores, other_cores = decoders
         if uses_nvdec:
             # While NVDEC declines most videos, it only looks a little way ahead for one that suits.
             return bool(self._any) and len(self._declined) < max(cores, 1)
         # A video that waits for a core holds up the commits of all that follow it.
-        has_spare_core = busy_cores < cores - streams // _STREAMS_A_CORE_FEEDS
+        has_spare_core = other_cores > streams // _STREAMS_A_CORE_FEEDS
         has_surplus = len(self._any) > self._kept_for_nvdec(streams, cores)
         return bool(self._declined) or (has_spare_core and has_surplus)
 
     def take(self, uses_nvdec: bool, decoders: Decoders) -> Task:
         if self._declined and not uses_nvdec:
             return self._declined.popleft()
-        if not (decoders.streams and decoders.cores):
+        if not (decoders.streams and decoders.cores) or any(task.piece for task in self._any):
             return self._any.popleft()
         # Every byte slows software, and hardly slows NVDEC. Commits wait for the oldest video,
         # so the choice narrows until it is taken.

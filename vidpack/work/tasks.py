@@ -19,8 +19,6 @@ Depth = Literal["header", "packets", "frames"]
 
 GPU_GONE = "the GPU's process has ended"
 """What a worker sends in place of a result, so that the video is not blamed."""
-DECLINED = "the video is better decoded in software"
-"""What an NVDEC worker sends in place of a result, to pass the task to a core."""
 
 
 class Settings(NamedTuple):
@@ -108,6 +106,12 @@ class Fatal(NamedTuple):
 
 
 Result = Converted | Divided | Probed | Failed | Changed | Indivisible | Fatal
+
+
+class Declined(NamedTuple):
+    """What an NVDEC worker sends in place of a result, to pass the task to a core."""
+
+    refusal: str | None = None
 
 
 @dataclass

@@ -4,11 +4,11 @@ from vidpack.decode.video import Decoding
 from vidpack.transform.batched import BatchRenderer
 from vidpack.transform.cpu import CpuRenderer
 from vidpack.work.channel import Channel, PeerGone
-from vidpack.work.convert import do_task, suits_nvdec
+from vidpack.work.convert import do_task
 from vidpack.work.gpu_client import GpuClient
 from vidpack.work.monitor import Monitor, Pulse
 from vidpack.work.render import Tools
-from vidpack.work.tasks import DECLINED, GPU_GONE, Failed, Notice, Settings
+from vidpack.work.tasks import GPU_GONE, Failed, Notice, Settings
 from vidpack.work.writes import OverlappedWrites, Writes
 
 
@@ -26,9 +26,6 @@ def work(
         task = pool.receive()
         monitor.take_seconds()
         try:
-            if uses_nvdec and settings.decoder == "auto" and not suits_nvdec(task):
-                pool.send(DECLINED)
-                continue
             result = do_task(task, settings, tools)
         except PeerGone:
             pool.send(GPU_GONE)
