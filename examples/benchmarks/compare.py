@@ -11,8 +11,8 @@ Timing. Every contender makes float32 clips of 3 x 16 x 224 x 224, scaled to cov
 centre and normalized, from the same files. The clock runs from before its process starts until
 its output is synced. vidpack writes Zarr; a peer writes one raw file a video, without checksums.
 vidpack runs once beforehand, as the peers do in their trials, so all start from cached bytecode
-(if site-packages is read-only and has none, set PYTHONPYCACHEPREFIX). The memory that outputs will
-take is touched first.
+(if site-packages is read-only and has none, set PYTHONPYCACHEPREFIX). The memory or disk space
+that outputs will take is written once first.
 
 Peers. torchcodec on CUDA, PyNvVideoCodec with torch, torchcodec on the CPU with torchvision, and
 decord with OpenCV. Install them yourself; one that fails is reported and passed over. A short

@@ -49,13 +49,13 @@ class Scratch:
         return int(min(room, self._limit_bytes or room))
 
     def warm(self, output_bytes: int) -> None:
-        """Touches the memory that an output will take.
+        """Touches the memory or the disk blocks that an output will take.
 
-        A virtual machine's pages are slow the first time, which would count against whichever
+        A virtual machine's can be slow the first time, which would count against whichever
         contender ran first.
         """
         wanted = min(output_bytes + min(output_bytes, _WORKING_BYTES), self.room_bytes())
-        if self._in_memory and wanted > self._warm_bytes:
+        if wanted > self._warm_bytes:
             self.write(wanted, _WARMING_LIMIT_SECONDS, core_count(), direct=False)
             self._warm_bytes = wanted
 
