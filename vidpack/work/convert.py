@@ -42,7 +42,7 @@ from vidpack.work.tasks import (
 _PACKETS_A_PIECE = 400
 _FEWEST_PIECES = 3
 _MOST_OVERLAP = 1.5
-# Below this, a core decodes a packet in about the time that it takes to feed it to NVDEC.
+# Feeding NVDEC takes a core's time for each packet, so small frames gain least from it.
 _FEWEST_NVDEC_PIXELS = 60_000
 
 
