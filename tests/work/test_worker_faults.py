@@ -14,6 +14,10 @@ from vidpack.decode import video
 
 index_video = video.index_video
 
+def spin_until(end):
+    while time.monotonic() < end:
+        pass
+
 def sabotaged(container, tick):
     path = container.path
     struck = path.with_suffix(".struck")
@@ -27,15 +31,16 @@ def sabotaged(container, tick):
     for _ in range(50 if path.stem == "slow" else 0):
         time.sleep(0.1)
         tick()
-    if path.stem in ("starved", "spin"):
-        end = time.monotonic() + (6 if path.stem == "starved" else 3600)
+    if path.stem == "spin":
+        spin_until(time.monotonic() + 3600)
+    if path.stem == "starved":
+        end = time.monotonic() + 6
         os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
-        is_rival = path.stem == "starved" and not os.fork()
-        os.nice(10 * (path.stem == "starved" and not is_rival))
-        while time.monotonic() < end:
-            pass
-        if is_rival:
-            os._exit(0)
+        for _ in range(9):
+            if not os.fork():
+                spin_until(end)
+                os._exit(0)
+        spin_until(end)
     if path.stem == "grow":
         with path.open("ab") as file:
             file.write(bytes(8))
