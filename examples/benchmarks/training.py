@@ -22,6 +22,19 @@ step on the GPU until the next batch is there.
 Large. A synthetic index of 240,000 videos and 36 million frames, whose shards are links to one. The
 clock runs in a fresh process from the call of vidpack.loader, so it includes starting CUDA.
 
+Six cores. The row `videos-340x256-few-cores` confines each contender to 6 cores, and sizes the
+peers' workers and threads to those.
+
+Cold. A cache of --whole-videos videos of 340x256 at --fps 15, each a copy on disk of one video's
+JPEGs, and an epoch has one clip of each. It is evicted from the page cache before each epoch, and
+the epoch's first batches are not counted, since the loader may have read them before that. Plain
+readers then read the JPEGs of one epoch, and do nothing with them. Each figure says how much came
+from the disk, as a share of those JPEGs' bytes.
+
+Long. Synthetic caches of 100 videos at --fps 15, each of another length: about 10 s, about an hour,
+and about an hour with the uneven timestamps of 29.97 frames a second in Matroska. Processor time
+is that of all the loader's processes.
+
 VideoMAE. The three rows whose names start so add its RandAugment and erasing, with frames before
 channels. Their cache holds --whole-videos videos of 340x256 at --fps 15, and an epoch has one clip
 of each. The peers read those same videos.
@@ -36,7 +49,6 @@ reported.
 """
 
 import argparse
-import itertools
 import json
 import os
 import shutil
@@ -47,8 +59,7 @@ from collections.abc import Callable, Iterator
 from functools import cached_property, partial
 from pathlib import Path
 
-import av
-from harness import feeders, machine, videomae
+from harness import caches, feeders, machine, videomae
 from harness.contenders import PEER_ENVIRONMENT
 from harness.corpus import Corpus, link_repeated
 from harness.memory import PeakMemory
@@ -59,10 +70,9 @@ import vidpack
 
 Results = Iterator[tuple[str, object]]
 
-_CACHE_CORES = 8
+_CACHE_CORES, _FEW_CORES = 8, 6
 _CACHED_SECONDS = 2.5
 _NVDEC_START_SECONDS = 7
-_MANY_VIDEOS, _FRAMES_A_VIDEO, _MANY_SHARDS = 240_000, 150, 1300
 _FIRST_BATCH = """
 import itertools, sys, time
 import vidpack
@@ -91,6 +101,9 @@ class Rows:
 
     def videos_340x256(self) -> Results:
         return self._from_videos("340x256")
+
+    def videos_340x256_few_cores(self) -> Results:
+        return self._from_videos("340x256", min(_FEW_CORES, self._cores))
 
     def videos_720p(self) -> Results:
         return self._from_videos("720p")
@@ -138,15 +151,8 @@ class Rows:
             yield name, _attempt(in_child, feeders.train, batches, self._settings.seconds)
 
     def large(self) -> Results:
-        sys.path.append(str(Path(__file__).parents[2]))
-        from tests.dataset.made_cache import make_huge_cache
-
         folder = self._scratch / "large.frames"
-        with av.open(self._files("720p")[0]) as video:
-            frames = itertools.islice(video.decode(video=0), _FRAMES_A_VIDEO)
-            pictures = [each.to_ndarray(width=455, height=256, format="rgb24") for each in frames]
-        sizes = _MANY_VIDEOS, _FRAMES_A_VIDEO
-        make_huge_cache(folder, *sizes, shards=_MANY_SHARDS, pictures=pictures, every=2)
+        caches.make_large(folder, caches.pictures_of(self._files("720p")[0], 455))
         timed = run_timed([sys.executable, "-c", _FIRST_BATCH, folder, 0], 60)
         timed.check()
         yield "seconds to the first batch", float(timed.stdout)
@@ -155,6 +161,33 @@ class Rows:
         run_timed(command, 120, watcher=peak.watch).check()
         yield "host memory, all processes, GB", peak.host_bytes / 1e9
         yield "GPU memory, with the context, GB", peak.gpu_bytes and peak.gpu_bytes / 1e9
+
+    def cold(self) -> Results:
+        folder, settings = self._scratch / "cold.frames", self._settings
+        started, pictures = time.monotonic(), caches.pictures_of(self._files("340x256")[0], 340)
+        size = caches.make_on_disk(folder, pictures, settings.whole_videos)
+        yield "the cache", f"{size / 1e9:.1f} GB, made in {time.monotonic() - started:.1f} s"
+        warm, cold, epoch = in_child(caches.warm_and_cold, folder, settings.device)
+        yield "vidpack, warm", warm
+        yield "vidpack, cold", cold
+        best = 0.0
+        for reader in caches.PLAIN_READERS:
+            yield str(reader), (read := _attempt(reader.time, folder, epoch))
+            best = max(best, read.clips_a_second) if isinstance(read, caches.Reading) else best
+        if cold.disk_share < caches.LEAST_COLD_SHARE:
+            yield "the row", "failed: eviction has no effect here, so these rates are not cold"
+        elif best:
+            yield "cold, share of the warm rate", cold.clips_a_second / warm.clips_a_second
+            yield "cold, share of the best plain reader's", cold.clips_a_second / best
+        shutil.rmtree(folder)
+
+    def long(self) -> Results:
+        pictures, short = caches.pictures_of(self._files("340x256")[0], 340), None
+        for number, (name, timelines) in enumerate(caches.LENGTHS.items()):
+            caches.make_linked(folder := self._scratch / f"{number}.frames", pictures, timelines())
+            cost = in_child(caches.cost, folder, self._settings.device, self._settings.seconds)
+            short = short or cost
+            yield name, f"{cost}; {cost.cpu_seconds / short.cpu_seconds:.2f} times the first's cost"
 
     def videomae_loader(self) -> Results:
         for name, augment in ("crop and flip", videomae.PLAIN), ("whole recipe", videomae.WHOLE):
@@ -173,21 +206,22 @@ class Rows:
             feeder = partial(feeders.data_loader, dataset, self._cores, "cpu", transform)
             yield f"torchcodec and {name}", self._rate(feeder)
 
-    def _from_videos(self, size: str) -> Results:
+    def _from_videos(self, size: str, cores: int = 0) -> Results:
         folder = self._folder(size, self._settings.videos)
         feeder = partial(feeders.vidpack_loader, folder, "cuda")
-        yield "vidpack", self._rate(feeder, settling=_NVDEC_START_SECONDS)
-        yield from self._peers(size, feeders.PLAIN)
+        yield "vidpack", self._rate(feeder, settling=_NVDEC_START_SECONDS, cores=cores)
+        yield from self._peers(size, feeders.PLAIN, cores)
 
-    def _peers(self, size: str, transform: feeders.Transform) -> Results:
-        dataset = self._video_clips(size, transform)
-        feeder = partial(feeders.data_loader, dataset, self._cores, "cuda", transform)
-        yield "torchcodec, CPU", self._rate(feeder)
+    def _peers(self, size: str, transform: feeders.Transform, cores: int = 0) -> Results:
+        dataset, cores = self._video_clips(size, transform), cores or self._cores
+        feeder = partial(feeders.data_loader, dataset, cores, "cuda", transform)
+        yield "torchcodec, CPU", self._rate(feeder, cores=cores)
         for name, peer in feeders.HARDWARE_PEERS.items():
-            for processes in (1, 4):
-                threads = max(self._cores // processes, 1)
+            # Four processes can't share 6 cores evenly, and three can.
+            for processes in (1, 3 if cores == _FEW_CORES else 4):
+                threads = max(cores // processes, 1)
                 feeder = partial(peer, self._files(size), transform)
-                rate = self._rate(feeder, processes=processes, threads=threads)
+                rate = self._rate(feeder, processes=processes, threads=threads, cores=cores)
                 yield f"{name}, {processes}x{threads}", rate
 
     @cached_property
@@ -237,7 +271,7 @@ def _attempt(measure, *arguments, **settings) -> object:
 def _results(row: Callable[[], Results]) -> Results:
     try:
         yield from row()
-    except (RunError, vidpack.VidpackError) as error:
+    except (RunError, RuntimeError, vidpack.VidpackError) as error:
         yield "the row", f"failed: {error}"
 
 
@@ -248,7 +282,8 @@ def main() -> int:
     parser.add_argument("footage", nargs="+", type=Path)
     parser.add_argument("--rows", nargs="+", choices=ROWS, default=ROWS)
     parser.add_argument("--videos", type=int, default=2016)
-    parser.add_argument("--whole-videos", type=int, default=1200, help="in VideoMAE's cache")
+    parser.add_argument("--whole-videos", type=int, default=1200, help="cached at --fps 15")
+    parser.add_argument("--device", default="cuda", help="of the rows cold and long")
     parser.add_argument("--seconds", type=float, default=5)
     parser.add_argument("--distinct", type=int, default=24)
     parser.add_argument("--frames", type=int, default=300, help="in each video")

@@ -1,5 +1,6 @@
 """Caches of known frames, written through the store's writer with no video involved."""
 
+import itertools
 import json
 from dataclasses import replace
 from fractions import Fraction
@@ -65,10 +66,15 @@ def make_cache(folder, videos, *, classes=CLASSES, shard_bytes=10**9, **options)
     return jpegs
 
 
-def make_huge_cache(folder, videos, frames_a_video, *, shards=1, pictures=None, every=1):
-    """Only the ledger and the index are large: the shards are links to one of a few pictures."""
+def make_huge_cache(
+    folder, videos, frames_a_video, *, shards=1, pictures=None, timelines=None, **options
+):
+    """Only the ledger and the index are large: the shards are links to one of a few pictures.
+
+    The videos take the `timelines` in turn, none of which keeps more than `frames_a_video` frames.
+    """
     pictures = noise(4) if pictures is None else pictures
-    jpegs = make_cache(folder, [CachedVideo("0.mp4", pictures)])["0.mp4"]
+    jpegs = make_cache(folder, [CachedVideo("0.mp4", pictures)], **options)["0.mp4"]
     rows = videos * frames_a_video
     few, size = np.load(folder / "offsets.npy"), sum(map(len, jpegs))
     counts = np.diff(np.linspace(0, rows, shards + 1).astype(int))
@@ -94,12 +100,14 @@ def make_huge_cache(folder, videos, frames_a_video, *, shards=1, pictures=None, 
     manifest["shards"] = [{"rows": int(count), "bytes": size} for count in counts]
     (folder / "manifest.json").write_text(json.dumps(manifest))
 
-    timeline = regular(frames_a_video * every, every)
-    footage = _footage(CachedVideo("", pictures[:1], timeline=timeline))
-    first = _entry(0, "", footage, footage.text())._replace(rows=frames_a_video)
+    footages = (
+        _footage(CachedVideo("", pictures[:1], timeline=timeline))
+        for timeline in timelines or [regular(frames_a_video)]
+    )
+    kinds = [_entry(0, "", each, each.text())._replace(rows=frames_a_video) for each in footages]
     entries = [
-        first._replace(id=n, path=f"{n:07}.mp4", first_row=n * first.rows, labels=[[n % 3]])
-        for n in range(videos)
+        kind._replace(id=n, path=f"{n:07}.mp4", first_row=n * frames_a_video, labels=[[n % 3]])
+        for n, kind in zip(range(videos), itertools.cycle(kinds))
     ]
     (folder / "videos.jsonl").write_bytes(b"")
     Ledger(folder, 0).append(entries, rows)

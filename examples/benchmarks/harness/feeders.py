@@ -30,20 +30,24 @@ _WARM_STEPS = 6
 _CLIPS_A_VIDEO = 50
 
 
-def vidpack_batches(source: Path, device: str) -> Iterator[torch.Tensor]:
-    loader = vidpack.loader(
+def make_loader(source: Path, device: str, clips: int = _CLIPS_A_VIDEO) -> "vidpack.Loader":
+    return vidpack.loader(
         source,
         batch=BATCH,
         seq=SEQ,
         stride=STRIDE,
         size=SIDE,
         sample="random",
-        clips=_CLIPS_A_VIDEO,
+        clips=clips,
         augment=vidpack.Augment(scale=AREA, ratio=RATIO, flip=0.5),
         shuffle=True,
         drop_last=True,
         device=device,
     )
+
+
+def vidpack_batches(source: Path, device: str) -> Iterator[torch.Tensor]:
+    loader = make_loader(source, device)
     for epoch in itertools.count():
         loader.set_epoch(epoch)
         for batch in loader:
