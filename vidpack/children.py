@@ -2,6 +2,7 @@
 
 import contextlib
 import ctypes
+import gc
 import os
 import pickle
 import pkgutil
@@ -137,15 +138,16 @@ def start_process(
     return process, ours
 
 
-def prepare_for_command(*functions: str) -> None:
+def prepare_for_command(*functions: str) -> list[Channel]:
     """For a process that runs one command and ends. Call it on the main thread.
 
     The children start now, to do their imports beside this process's, and `start_process` hands
-    them out later. Those that are never asked for die with this process.
+    them out later. Those that are never asked for die with this process. Returns their channels.
     """
     global _is_command
     _is_command = True
     _ahead.update({function: start_process(function) for function in functions})
+    return [_ahead[function][1] for function in functions]
 
 
 def await_last_end(process: subprocess.Popen[bytes], seconds: float) -> None:
@@ -158,8 +160,13 @@ def run_child() -> None:
     function, descriptor, parent = sys.argv[1:]
     if int(parent):
         die_with(int(parent))
+    # Collecting would find no garbage among the modules.
+    gc.disable()
+    serve = pkgutil.resolve_name(function)
+    gc.freeze()
+    gc.enable()
     with contextlib.suppress(PeerGone):
-        pkgutil.resolve_name(function)(Channel(int(descriptor)))
+        serve(Channel(int(descriptor)))
 
 
 def die_with(parent: int) -> None:

@@ -6,20 +6,21 @@ import os
 import sys
 
 from vidpack import children
+from vidpack.errors import PeerGone
 from vidpack.transform.context import driver
-
-_RUNS = {"convert", "cache", "scan", "cut"}
-_WITHOUT_GPU = {"cpu", "--device=cpu", "--dry-run", "--ray", "--help", "-h"}
+from vidpack_cli import guess
 
 
 def start() -> None:
     # NumPy would start a thread for each core, and the work is done in other processes.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    if _RUNS.intersection(sys.argv[1:2]) and not _WITHOUT_GPU.intersection(sys.argv):
-        # Only a guess: they don't touch the GPU until the run asks them to.
-        with contextlib.suppress(OSError):
+    if guess.may_use_gpu(arguments := sys.argv[1:]):
+        with contextlib.suppress(OSError, PeerGone):
             driver()
-            children.prepare_for_command(children.GPU_PROCESS, children.FORKER)
+            gpu_process, _ = children.prepare_for_command(children.GPU_PROCESS, children.FORKER)
+            # Making a context takes as long as all the imports.
+            if (number := guess.first_gpu(arguments)) is not None:
+                gpu_process.send(number)
     # Collecting would find no garbage among the modules, neither now nor at the exit.
     gc.disable()
     from vidpack_cli.main import main

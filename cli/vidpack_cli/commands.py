@@ -8,7 +8,7 @@ import typer
 
 from vidpack.paths import user_path, user_path_or_url
 from vidpack.recipe.describe import as_flags, counted, size_in_words
-from vidpack_cli import Json, output_flag, switch
+from vidpack_cli.flags import Json, output_flag, switch
 from vidpack_cli.printing import as_json, printable, say, show, table
 
 

@@ -28,7 +28,7 @@ from vidpack.run.options import (
     RunOptions,
 )
 from vidpack.sources import by_count
-from vidpack_cli import Json, output_flag
+from vidpack_cli.flags import Json, output_flag
 from vidpack_cli.printing import Console, as_json, show, table
 
 SOME_VIDEOS_FAILED = 3

@@ -17,7 +17,27 @@ _NARROWEST, _WIDEST, _TERM_WIDTH = 60, 110, 24
 _GLUE = "\0"
 
 
+def _checking_lazily(parameter: Any, *, takes_text: bool) -> Any:
+    """Typer imports pydantic to check any value, which is slow. Most values need no check.
+
+    With `takes_text`, the library checks the values that are given, as it does a run's options.
+    """
+
+    def process_value(ctx: Any, value: Any) -> Any:
+        is_plain = not parameter.required if value is None else takes_text
+        if is_plain and not (value and parameter.callback):
+            return value
+        return type(parameter).process_value(parameter, ctx, value)
+
+    parameter.process_value = process_value
+    return parameter
+
+
 class Command(TyperCommand):
+    def get_params(self, ctx: Any) -> list[Any]:
+        is_run = self.name in COMMON_OPTIONS
+        return [_checking_lazily(each, takes_text=is_run) for each in super().get_params(ctx)]
+
     def get_help(self, ctx: Any) -> str:
         return _command_help(self, ctx, COMMON_OPTIONS.get(self.name or "", ()))
 
@@ -29,6 +49,9 @@ class Command(TyperCommand):
 
 
 class Group(TyperGroup):
+    def get_params(self, ctx: Any) -> list[Any]:
+        return [_checking_lazily(each, takes_text=False) for each in super().get_params(ctx)]
+
     def get_help(self, ctx: Any) -> str:
         commands = [(name, _paragraphs(each.help)[0]) for name, each in self.commands.items()]
         blocks = [

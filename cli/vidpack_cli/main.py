@@ -2,29 +2,25 @@
 
 import signal
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from types import FrameType
 from typing import NoReturn
 
 import typer
 
 from vidpack import DatasetBusyError, UsageError, VidpackError, __version__
-from vidpack_cli import commands, convert, switch
+from vidpack_cli import commands, convert
+from vidpack_cli.flags import switch
 from vidpack_cli.help import Command, Group
 from vidpack_cli.printing import printable, say, show
 
 FAILED, BAD_USAGE, BUSY = 1, 2, 75
 
-app = typer.Typer(
-    cls=Group,
-    pretty_exceptions_enable=False,
-    context_settings={"help_option_names": ["-h", "--help"]},
-    epilog="""
+_EPILOG = """
 vidpack convert videos/ --seq 16 --size 224
 vidpack cache videos/ --fps 15
 vidpack scan raw/
-vidpack convert --help""",
-)
+vidpack convert --help"""
 _EXAMPLES: dict[Callable[..., None], list[str]] = {
     convert.convert: [
         "videos/ --seq 16 --size 224",
@@ -49,12 +45,22 @@ _EXAMPLES: dict[Callable[..., None], list[str]] = {
     commands.presets: ["", "videomae"],
     commands.doctor: [""],
 }
-for command, examples in _EXAMPLES.items():
-    lines = (f"vidpack {command.__name__} {arguments}".rstrip() for arguments in examples)
-    app.command(cls=Command, epilog="\n".join(lines))(command)
 
 
-@app.callback(invoke_without_command=True)
+def make_app(functions: Iterable[Callable[..., None]] = _EXAMPLES) -> typer.Typer:
+    app = typer.Typer(
+        cls=Group,
+        pretty_exceptions_enable=False,
+        context_settings={"help_option_names": ["-h", "--help"]},
+        epilog=_EPILOG,
+    )
+    app.callback(invoke_without_command=True)(_root)
+    for command in functions:
+        lines = (f"vidpack {command.__name__} {each}".rstrip() for each in _EXAMPLES[command])
+        app.command(cls=Command, epilog="\n".join(lines))(command)
+    return app
+
+
 def _root(ctx: typer.Context, version: bool = switch("--version", "Print the version.")) -> None:
     """Turn a folder of videos into model-ready tensors."""
     if version:
@@ -78,6 +84,9 @@ def main() -> NoReturn:
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:
             signal.signal(number, _stop)
+    # Typer builds every flag of every command that it is given, which is slow.
+    named = [command for command in _EXAMPLES if command.__name__ in sys.argv[1:2]]
+    app = make_app(named or _EXAMPLES)
     try:
         sys.exit(app(prog_name="vidpack", standalone_mode=False))
     except _Stopped as stopped:

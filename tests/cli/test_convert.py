@@ -19,7 +19,7 @@ from tests.run.safety.conftest import decoded  # noqa: F401
 from vidpack.recipe.options import flag
 from vidpack.recipe.recipe import RECIPE_OPTIONS
 from vidpack.run.options import RUN_OPTIONS
-from vidpack_cli.main import app
+from vidpack_cli.main import make_app
 
 pytestmark = pytest.mark.usefixtures("decoded")
 SMALL = "--seq", 4, "--size", 16, "--device", "cpu"
@@ -279,14 +279,14 @@ def test_help_is_grouped_has_examples_and_loads_no_heavy_library():
 
 
 @pytest.mark.parametrize("option", ["-h", "--help", "--help-all"])
-@pytest.mark.parametrize("name", typer.main.get_command(app).commands)
+@pytest.mark.parametrize("name", typer.main.get_command(make_app()).commands)
 def test_help_names_every_flag_in_plain_words(capsys, name, option):
     result = run(capsys, name, option)
     text = " ".join(result.lines)
     assert (result.code, result.err) == (0, "")
     assert "--json Print the result" in text
     assert not re.search(r"[<{]\w+[>}]|None|\0", text)
-    for each in typer.main.get_command(app).commands[name].params:
+    for each in typer.main.get_command(make_app()).commands[name].params:
         assert (each.opts[-1] if each.opts[0][0] == "-" else each.metavar) in text
 
 

@@ -149,6 +149,25 @@ def test_doctor_leaves_an_exclusive_gpu_to_its_self_test(machine):
     }
 
 
+def test_the_context_is_made_before_the_run_asks_for_it(machine):
+    # The command only waits for the context, which shows as the card's lock file.
+    context = machine.folder / "context"
+    machine.set(exclusive=context)
+    code = f"""if True:
+        import os, time, vidpack_cli.__main__, vidpack_cli.main
+
+        def wait():
+            while not os.path.exists({str(context)!r}):
+                time.sleep(0.01)
+
+        vidpack_cli.main.main = wait
+        vidpack_cli.__main__.start()
+    """
+    line = [sys.executable, "-c", code, "convert", "in", "-o", machine.folder / "out"]
+    subprocess.run(line, env=machine.env, timeout=60, check=True)
+    assert context.exists()
+
+
 def test_a_run_on_an_exclusive_gpu_does_without_further_processes(machine):
     for number in range(1, 7):
         videos.write(machine.video.with_name(f"{number}.mp4"), 4)

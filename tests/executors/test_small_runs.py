@@ -10,6 +10,7 @@ from tests import videos
 from tests.command import array_bytes
 from tests.load.support import host
 from vidpack.executors.local.pool import LocalPool
+from vidpack_cli import guess
 
 RECIPE = {"seq": 4, "stride": 2, "size": 20}
 
@@ -44,11 +45,54 @@ def test_idle_cores_become_threads_and_change_no_byte(tmp_path, threads, device)
 
 @pytest.mark.parametrize(
     ("module", "slow"),
-    [("vidpack_cli.__main__", {"numpy"}), ("vidpack_cli.main", {"av", "zarr", "chardet", "PIL"})],
+    [
+        ("vidpack_cli.__main__", {"numpy", "typer"}),
+        ("vidpack.executors.local.gpu", {"numpy"}),
+        ("vidpack_cli.main", {"av", "zarr", "chardet", "PIL"}),
+    ],
 )
 def test_the_command_imports_slow_libraries_only_when_it_needs_them(module, slow):
     code = f"import sys, {module}; print(*sys.modules)"
     assert not slow & set(subprocess.check_output([sys.executable, "-c", code], text=True).split())
+
+
+def test_a_run_s_flags_are_parsed_without_pydantic(tmp_path):
+    line = [sys.executable, "-X", "importtime", "-m", "vidpack_cli", "convert", tmp_path]
+    run = subprocess.run([*line, "--seq", "many", "--flip"], capture_output=True, text=True)
+    assert "vidpack: --seq" in run.stderr
+    assert "pydantic" not in run.stderr
+
+
+@pytest.mark.parametrize(
+    ("line", "gpu"),
+    [
+        ("convert new.mp4", 0),
+        ("convert old -o new.zarr --device cuda:2,1", 2),
+        ("scan new.mp4 --device=cuda:1", 1),
+        ("convert old --overwrite", 0),
+        ("convert old", None),
+        ("convert old/", None),
+        ("convert --seq 4 old", None),
+        ("convert new.mp4 -o old.zarr", None),
+        ("convert new.mp4 -oold.zarr", None),
+        ("convert new.mp4 --output=old.zarr", None),
+        ("convert new.mp4 --config a.toml", None),
+        ("convert new.mp4 --device tpu", None),
+        ("convert", None),
+    ],
+)
+def test_a_gpu_is_started_early_only_for_a_run_that_will_use_it(line, gpu, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "new.mp4").touch()
+    for name in ("old", "old.zarr"):
+        (tmp_path / name).mkdir()
+    assert guess.may_use_gpu(line.split())
+    assert guess.first_gpu(line.split()) == gpu
+
+
+@pytest.mark.parametrize("line", ["", "inspect a", "cut a --device CPU", "scan a --ray=auto"])
+def test_other_commands_start_no_process_early(line):
+    assert not guess.may_use_gpu(line.split())
 
 
 def test_every_public_name_is_there():

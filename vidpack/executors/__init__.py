@@ -1,9 +1,12 @@
 """Where tasks run: in local processes, or on a Ray cluster."""
 
-from dataclasses import dataclass, field
-from typing import NamedTuple, Protocol
+from __future__ import annotations
 
-from vidpack.extract.tasks import Result, Task
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, NamedTuple, Protocol
+
+if TYPE_CHECKING:
+    from vidpack.extract.tasks import Result, Task
 
 
 @dataclass

@@ -1,4 +1,4 @@
-"""The GPUs, cores and memory of this machine. Nothing here imports CuPy."""
+"""The GPUs, cores and memory of this machine. Importing this loads neither CuPy nor NumPy."""
 
 import contextlib
 import ctypes
@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import NamedTuple
 
 from vidpack.children import Channel, start_process
-from vidpack.decode.nvdec import cuvid
 from vidpack.errors import DeviceError, PeerGone
 from vidpack.transform.context import call_driver, driver, use_gpu
 
@@ -124,6 +123,8 @@ def start_gpu(number: int, *, owns_process: bool = False) -> ctypes.c_int:
 
 def open_gpu(number: int) -> Gpu:
     """As `start_gpu`, and finds out what the GPU has."""
+    from vidpack.decode.nvdec import cuvid
+
     handle = start_gpu(number)
     name, free, total = ctypes.create_string_buffer(256), ctypes.c_size_t(), ctypes.c_size_t()
     call_driver("cuDeviceGetName", name, len(name), handle)

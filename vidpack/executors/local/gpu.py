@@ -2,6 +2,8 @@
 
 It only copies, launches kernels and feeds NVDEC. The workers do everything else, so the threads
 seldom wait for the GIL, and the pool can replace this process if the driver hangs.
+
+The slow imports are inside the functions, so that the context is made while they run.
 """
 
 import contextlib
@@ -14,15 +16,14 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-from numpy.typing import NDArray
-
 from vidpack.children import Channel
-from vidpack.errors import PeerGone
+from vidpack.errors import DeviceError, PeerGone
 from vidpack.executors.devices import Unusable, open_gpu, start_gpu, visible_gpus
 from vidpack.transform.context import use_gpu
 
 if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
     from vidpack.decode.nvdec.decoder import DecoderPool
 
 
@@ -33,15 +34,15 @@ def hold_gpu(pool: Channel) -> None:
 
 
 def _serve(pool: Channel) -> None:
-    # The process may start before it is asked for. Imports and kernels don't wait for the driver.
     starter = ThreadPoolExecutor(1)
-    asked = starter.submit(pool.receive)
+    asked = starter.submit(_await_request, pool)
     started = starter.submit(lambda: start_gpu(asked.result()[0], owns_process=True))
-    opened = starter.submit(lambda: open_gpu(asked.result()[0]))
+    gc.disable()
     try:
         from vidpack.decode.nvdec.decoder import DecoderPool
         from vidpack.transform.cuda import frame_kernel, import_cupy, load_compiler
 
+        opened = starter.submit(lambda: open_gpu(asked.result()[0]))
         import_cupy()
         load_compiler()
         device, dtype, is_restart = asked.result()
@@ -58,6 +59,7 @@ def _serve(pool: Channel) -> None:
         return
     starter.shutdown()
     gc.freeze()
+    gc.enable()
     pool.send(gpu)
     decoders = DecoderPool(device, gpu.decoder_bytes // gpu.nvdec_processes)
     while True:
@@ -66,8 +68,21 @@ def _serve(pool: Channel) -> None:
         threading.Thread(target=_serve_or_exit, args=arguments, daemon=True).start()
 
 
+def _await_request(pool: Channel) -> tuple[int, str, bool]:
+    """The pool's GPU, dtype and whether this is a restart. A command may first guess the GPU."""
+    if isinstance(message := pool.receive(), int):
+        # If the run does ask for this GPU, starting it again reports the fault.
+        with contextlib.suppress(DeviceError):
+            start_gpu(message, owns_process=True)
+        message = pool.receive()
+    device, dtype, is_restart = message
+    return device, dtype, is_restart
+
+
 def _self_test(device: int, dtype: str) -> None:
     """Launches one tiny batch that comes from no video, so a fault in it is the GPU's own."""
+    import numpy as np
+
     from vidpack.recipe.geometry import Framing
     from vidpack.recipe.picture import Component, PictureFormat, PixelLayout
     from vidpack.recipe.resolve import resolve_recipe
@@ -96,6 +111,8 @@ def _serve_or_exit(channel: Channel, device: int, decoders: "DecoderPool") -> No
 
 def serve_worker(channel: Channel, device: int, decoders: "DecoderPool") -> None:
     """Answers one worker's requests until that worker ends."""
+    import numpy as np
+
     from vidpack.decode.nvdec.decoder import Nvdec
     from vidpack.decode.nvdec.feeder import HardwareError
     from vidpack.transform.cuda import BatchLauncher
