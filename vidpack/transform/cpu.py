@@ -21,6 +21,7 @@ from vidpack.recipe.colour import PQ, Floats, output_matrix
 from vidpack.recipe.picture import Component
 from vidpack.recipe.recipe import Recipe, frame_shape
 from vidpack.recipe.timeline import Integers
+from vidpack.transform.bands import BAND, Levels, Product, banded
 from vidpack.transform.picture import Picture
 from vidpack.transform.view import (
     FILTER_RADIUS,
@@ -34,30 +35,19 @@ from vidpack.transform.view import (
     filter_weights,
 )
 
-_ROWS_A_BAND, _COLUMNS_A_BAND = 16, 32
 _SAMPLES_A_STRIP = 2**17
+_FLOATS_A_CACHE_LINE = 16
 _MOST_PLANS = 16
 _LEAST_COVERAGE = 1e-3
 REFERENCE_WHITE_NITS, KNEE = 203, 0.5
 _TAPS_A_BLOCK, _MOST_TAPS_KEPT = 2**18, 2**22
 
-Levels = NDArray[np.float32]
-
-
-class _Band(NamedTuple):
-    """Some neighbouring outputs, as a dense matrix over the samples from `first` to `stop`."""
-
-    outputs: slice
-    first: int
-    stop: int
-    weights: Levels
-
 
 class _Step(NamedTuple):
     copies: list[tuple[Levels, int, tuple[slice, slice]]]
     """For each component: where its samples go as floats, its plane, and the part of that plane."""
-    products: list[tuple[Levels, Levels, Levels]]
-    """The two factors and the result of each matrix product that follows the copies."""
+    products: list[Product]
+    """They follow the copies."""
 
 
 class _Plan(NamedTuple):
@@ -130,30 +120,23 @@ class CpuRenderer:
         self, components: list[Component], rows: Taps, columns: Taps, out: Levels
     ) -> list[_Step]:
         """Resamples components of one size: down the rows, a strip at a time, and then across."""
-        left, right = columns.reach()
-        shortened = self._space("shortened", (*out.shape[:2], right - left))
-        bands = _bands(rows, _ROWS_A_BAND)
+        (left, right), across = columns.reach(), banded(columns)
+        first, stop = min(each.reach[0] for each in across), max(each.reach[1] for each in across)
+        shortened = self._lines("shortened", *out.shape[:2], stop - first)
+        filled = shortened[..., left - first : right - first]
         samples_read = len(out) * len(range(*rows.reach())) * (right - left)
-        bands_a_strip = max(len(bands) * _SAMPLES_A_STRIP // samples_read, 1)
+        bands_a_strip = max(len(rows.inside) * _SAMPLES_A_STRIP // (BAND * samples_read), 1)
         steps = []
-        for number in range(0, len(bands), bands_a_strip):
-            strip = bands[number : number + bands_a_strip]
-            top, bottom = min(band.first for band in strip), max(band.stop for band in strip)
-            samples = self._space("samples", (len(out), bottom - top, right - left))
+        for strip in banded(rows, bands_a_strip):
+            (top, bottom), (low, high) = strip.needed, strip.reach
+            samples = self._lines("samples", len(out), high - low, right - left)
+            targets = samples[:, top - low : bottom - low, : right - left]
             copies = [
                 (target, plane, np.s_[top:bottom, left * step + offset : right * step : step])
-                for target, (plane, step, offset) in zip(samples, components, strict=True)
+                for target, (plane, step, offset) in zip(targets, components, strict=True)
             ]
-            down = [
-                (weights, samples[:, first - top : stop - top], shortened[:, outputs])
-                for outputs, first, stop, weights in strip
-            ]
-            steps.append(_Step(copies, down))
-        across = [
-            (shortened[..., first - left : stop - left], weights.T.copy(), out[..., outputs])
-            for outputs, first, stop, weights in _bands(columns, _COLUMNS_A_BAND)
-        ]
-        return [*steps, _Step([], across)]
+            steps.append(_Step(copies, [strip.down(samples, low, filled)]))
+        return [*steps, _Step([], [each.across(shortened, first, out) for each in across])]
 
     def _colour_step(
         self, view: View, shape: tuple[int, ...]
@@ -179,10 +162,18 @@ class CpuRenderer:
         return store
 
     def _space(self, name: str, shape: tuple[int, ...]) -> Levels:
-        """Scratch memory. It is reused, because the system clears fresh memory page by page."""
+        """Scratch memory. It is reused, because the system clears fresh memory page by page.
+
+        It starts as zeros, since bands multiply samples that nothing has written by a weight of 0.
+        """
         if name not in self._scratch or len(self._scratch[name]) < math.prod(shape):
-            self._scratch[name] = np.empty(math.prod(shape), np.float32)
+            floats = np.zeros(math.prod(shape) + _FLOATS_A_CACHE_LINE, np.float32)
+            self._scratch[name] = floats[-floats.ctypes.data // 4 % _FLOATS_A_CACHE_LINE :]
         return np.ndarray(shape, np.float32, self._scratch[name])
+
+    def _lines(self, name: str, planes: int, rows: int, columns: int) -> Levels:
+        """Scratch memory whose rows have at least so many columns, and fill whole cache lines."""
+        return self._space(name, (planes, rows, columns + -columns % _FLOATS_A_CACHE_LINE))
 
     def _blended(self, sums: Levels, coverage: Levels, view: View) -> Levels:
         """The RGB of a warped frame, with the fill wherever the picture covers a pixel partly."""
@@ -253,21 +244,6 @@ one_blas_thread = _OneBlasThread()
 @functools.lru_cache(maxsize=64)
 def _to_output(recipe: Recipe) -> Levels:
     return output_matrix(recipe).astype(np.float32)
-
-
-@functools.lru_cache(maxsize=256)
-def _bands(taps: Taps, height: int) -> list[_Band]:
-    outputs, columns = np.nonzero(taps.weights)
-    samples = taps.starts[outputs] + columns
-    band_starts = np.arange(0, len(taps.inside), height)
-    edges = outputs.searchsorted(band_starts)
-    firsts, stops = np.minimum.reduceat(samples, edges), np.maximum.reduceat(samples, edges) + 1
-    dense = np.zeros((len(taps.inside), (stops - firsts).max()), np.float32)
-    dense[outputs, samples - firsts[outputs // height]] = taps.weights[outputs, columns]
-    return [
-        _Band(slice(at, at + height), first, stop, dense[at : at + height, : stop - first].copy())
-        for at, first, stop in np.stack([band_starts, firsts, stops], axis=1).tolist()
-    ]
 
 
 def _tone_map(rgb: Levels, transfer: int, gamut: Floats, after: Floats | None) -> Levels:
