@@ -122,7 +122,7 @@ class CpuRenderer:
         """Resamples components of one size: down the rows, a strip at a time, and then across."""
         (left, right), across = columns.reach(), banded(columns)
         first, stop = min(each.reach[0] for each in across), max(each.reach[1] for each in across)
-        shortened = self._lines("shortened", *out.shape[:2], stop - first)
+        shortened = self._lines("shortened", len(out), len(rows.inside), stop - first)
         filled = shortened[..., left - first : right - first]
         samples_read = len(out) * len(range(*rows.reach())) * (right - left)
         bands_a_strip = max(len(rows.inside) * _SAMPLES_A_STRIP // (BAND * samples_read), 1)
