@@ -28,7 +28,7 @@ if TYPE_CHECKING:
     from vidpack.dataset.reader import Dataset
     from vidpack.load.feeds.mixed import Inputs
     from vidpack.load.loader import Loader
-    from vidpack.load.read import Readable
+    from vidpack.load.read_input import Readable
     from vidpack.load.rows import Rows
     from vidpack.recipe.augment import Augment
     from vidpack.recipe.recipe import Recipe

@@ -1,12 +1,15 @@
 """`vidpack.read`: the bytes of `convert`, from any thread or process."""
 
+import contextlib
 import gc
 import io
 import json
+import mmap
 import multiprocessing
 import os
 import subprocess
 import sys
+import tempfile
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
@@ -22,6 +25,8 @@ from vidpack import UsageError, VideoError
 from vidpack.decode import container
 from vidpack.decode.shares import Gop, share_out
 from vidpack.decode.video import VideoFrames
+from vidpack.load import read_devices
+from vidpack.run.options import RunOptions
 
 SPREAD = {"seq": 8, "sample": "uniform", "size": (20, 28)}
 PLAIN = {"size": (48, 64), "dtype": "uint8", "layout": "thwc", "device": "cpu"}
@@ -122,7 +127,9 @@ def test_paths_bytes_and_files_give_the_same_clip(video, tmp_path):
     (bare := tmp_path / "upload").write_bytes(data)
     with video.open("rb") as file:
         stream = SimpleNamespace(read=lambda: data)
-        for source in (str(video), data, memoryview(data), file, written, stream, bare):
+        mapped = mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ)
+        buffers = data, memoryview(data), mapped, mapped
+        for source in (str(video), bare, *buffers, file, written, stream):
             np.testing.assert_array_equal(vidpack.read(source, device="cpu", **SPREAD)[0], expected)
         assert vidpack.read(file, device="cpu", **SPREAD)[1].path == "a.mp4"
 
@@ -153,7 +160,7 @@ def test_times_and_numbers_choose_the_frames(video, options, frames):
 
 def test_like_takes_a_dataset_a_recipe_or_a_saved_one(video, tmp_path):
     recipe = vidpack.convert(video, tmp_path, device="cpu", norm="clip", **SPREAD).recipe
-    for like in (tmp_path, recipe, json.loads(json.dumps(dict(recipe)))):
+    for like in (tmp_path, vidpack.open(tmp_path), recipe, json.loads(json.dumps(dict(recipe)))):
         clip, _ = vidpack.read(video, like=like, device="cpu")
         np.testing.assert_array_equal(clip, vidpack.open(tmp_path)[0][0])
     assert vidpack.read(video, like=recipe, seq=2, device="cpu")[0].shape == (3, 2, 20, 28)
@@ -163,7 +170,11 @@ def test_like_takes_a_dataset_a_recipe_or_a_saved_one(video, tmp_path):
     ("options", "error", "words"),
     [
         ({"frames": [100]}, VideoError, "a.mp4: it has no frame 100, only 100 frames"),
-        ({"start": 9}, VideoError, "it lasts 4.00 s"),
+        ({"start": 9}, VideoError, "no frame lies between start and end; it lasts 4.00 s"),
+        ({"start": 3.9, "short": "skip"}, VideoError, "2 frames between start and end"),
+        ({"frames": b"12"}, UsageError, "a list of frame numbers"),
+        ({"frames": [-1]}, UsageError, "counted from 0"),
+        ({"device": "cuda:0,1"}, UsageError, "read uses one GPU"),
         ({"seq": 200, "short": "skip"}, VideoError, "shorter than a clip"),
         ({"frames": []}, UsageError, "a list of frame numbers"),
         ({"frames": [1.5]}, UsageError, "a list of frame numbers"),
@@ -177,7 +188,7 @@ def test_like_takes_a_dataset_a_recipe_or_a_saved_one(video, tmp_path):
 )
 def test_a_request_that_cannot_be_met_says_why(video, options, error, words):
     with pytest.raises(error, match=words):
-        vidpack.read(video, **PLAIN, **options)
+        vidpack.read(video, **PLAIN | options)
 
 
 def test_bad_input_says_why(video, folder, tmp_path):
@@ -189,9 +200,36 @@ def test_bad_input_says_why(video, folder, tmp_path):
         (folder, UsageError, "use vidpack.clips"),
         (io.StringIO(), UsageError, "'rb'"),
         (None, UsageError, "must be a path"),
+        ({"bytes": b"0" * 999}, UsageError, "or a binary file, not of type dict$"),
+        (tmp_path / ("a" * 999), VideoError, "name too long"),
     ]:
         with pytest.raises(error, match=words):
             vidpack.read(source, **PLAIN)
+
+
+def test_a_file_that_gives_no_bytes_says_why(tmp_path):
+    class Upload:
+        async def read(self):
+            return b""
+
+    class Dropped(io.RawIOBase):
+        def readable(self):
+            return True
+
+        def readinto(self, _):
+            raise ConnectionResetError(104, "reset by peer")
+
+    (closed := io.BytesIO()).close()
+    with tempfile.NamedTemporaryFile("w+") as text, open(tmp_path / "a", "wb") as written:
+        for source, error, words in [
+            (Upload(), UsageError, "await file.read"),
+            (closed, UsageError, "is closed"),
+            (text, UsageError, "open as text"),
+            (written, UsageError, "only for writing"),
+            (Dropped(), VideoError, r"video: it can't be read \(reset by peer"),
+        ]:
+            with pytest.raises(error, match=words):
+                vidpack.read(source, **PLAIN)
 
 
 def test_damage_is_a_warning_or_under_strict_an_error(folder, caplog):
@@ -211,6 +249,24 @@ def test_threads_judge_a_damaged_packet_as_one_thread_does(tmp_path, caplog, pla
         clip, info = vidpack.read(path, seq=75, workers=workers, **PLAIN)
         found.append((clip.tobytes(), info.frames.tolist(), caplog.messages))
     assert found[0] == found[1]
+
+
+def test_a_bad_slice_of_hevc_gives_the_bytes_of_convert_on_any_cores(tmp_path):
+    path = videos.write(tmp_path / "a.mp4", 75, gop=25, codec="libx265", size=(96, 128))
+    videos.overwrite_packet(path, 25, lambda data: data[:8].ljust(len(data), b"\xff"))
+    recipe = {"seq": 25, "sample": "uniform", **PLAIN}
+    vidpack.convert(path, tmp_path / "out", workers=1, **recipe)
+    expected = vidpack.open(tmp_path / "out", normalize=False)[0][0]
+    for workers in (1, 2, 3, 8):
+        np.testing.assert_array_equal(vidpack.read(path, workers=workers, **recipe)[0], expected)
+
+
+def test_calls_at_the_same_time_share_the_cores_and_the_engines(monkeypatch):
+    device = SimpleNamespace(cores=16, engines=7)
+    monkeypatch.setattr(read_devices, "_open", lambda *_: device)
+    with contextlib.ExitStack() as calls:
+        shares = [calls.enter_context(read_devices.using_device(RunOptions())) for _ in range(8)]
+    assert [shares[n][1:] for n in (0, 1, 7)] == [(16, 7), (8, 4), (2, 1)]
 
 
 def test_gops_are_decoded_side_by_side_and_leave_no_thread(video, threads_opened, monkeypatch):

@@ -1,20 +1,16 @@
 """`vidpack.read`: one clip of one video, made in the caller's process on all its cores."""
 
-import io
-import os
 import threading
 from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field
 from fractions import Fraction
-from pathlib import Path
-from typing import IO, Any, BinaryIO
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from vidpack.dataset.clip_info import ClipInfo, clip_info
-from vidpack.dataset.ledger import Origin
+from vidpack.dataset.reader import Dataset
 from vidpack.dataset.schema import Columns
 from vidpack.dataset.staging import Places
 from vidpack.decode import Frames
@@ -28,11 +24,11 @@ from vidpack.extract.notes import remarks, require_undamaged, tell
 from vidpack.extract.rows import Pictures, make_rows
 from vidpack.extract.sampled import SampledVideo
 from vidpack.extract.tasks import Facts, Item, Tools
-from vidpack.file import UNREACHABLE, File, Stamp
+from vidpack.file import UNREACHABLE
 from vidpack.load.feeds.video_job import described, facts_of
 from vidpack.load.read_devices import Device, using_device
+from vidpack.load.read_input import Readable, video_of
 from vidpack.load.request import LoadRequest, parsed
-from vidpack.paths import user_path_or_url
 from vidpack.recipe.describe import counted
 from vidpack.recipe.options import Kind, require, to_float, to_int
 from vidpack.recipe.recipe import FRAMES, RECIPE_OPTIONS, Recipe
@@ -40,12 +36,7 @@ from vidpack.recipe.resolve import resolve_recipe
 from vidpack.recipe.segment import Segment
 from vidpack.run.options import RunOptions, split_options
 from vidpack.run.report import Listener
-from vidpack.run.search import search_for
-from vidpack.sources.folder import LocalFile, discover
-from vidpack.sources.video import Video, VideoFile
 from vidpack.transform.view import Rendered, Renderer
-
-Readable = str | os.PathLike[str] | bytes | bytearray | memoryview | IO[bytes]
 
 _OPTIONS = {"preset", "config", "like", "device", "decoder", "workers", "strict"}
 _OPTIONS |= {"frame_rate", "frame_pattern"}
@@ -58,7 +49,7 @@ def _seconds(value: Any) -> Fraction:
 
 def _frame_numbers(value: Any) -> list[int]:
     numbers = value.tolist() if hasattr(value, "tolist") else value
-    require(not isinstance(numbers, str))
+    require(not isinstance(numbers, str | bytes))
     require(bool(frames := [to_int(number, 0) for number in numbers]))
     return frames
 
@@ -81,11 +72,11 @@ def read(
         _refuse_sampling({**given, "start": start, "end": end}, len(wanted))
         layers.append({"seq": len(wanted), "sample": "uniform", "clips": 1, "short": "pad"})
     recipe = resolve_recipe(*layers)
-    path, video = _video(source, options)
+    path, video = video_of(source, options)
     item = Item(path, video, UNREACHABLE, (segment,))
-    with using_device(options) as (device, cores):
+    with using_device(options) as (device, cores, engines):
         try:
-            clip, columns, facts = _make(item, recipe, wanted, options, device, cores)
+            clip, columns, facts = _make(item, recipe, wanted, options, device, cores, engines)
         except VideoError as error:
             raise type(error)(f"{path}: {error}") from None
         clip = device.deliver(clip)
@@ -104,6 +95,8 @@ def _segment(start: Any, end: Any) -> Segment:
 
 def _split(given: Mapping[str, Any]) -> tuple[list[Mapping[str, Any]], RunOptions]:
     named = {name: value for name, value in given.items() if value is not None}
+    if isinstance(dataset := named.get("like"), Dataset):
+        named["like"] = dataset.recipe
     like = [named.pop("like")] if isinstance(named.get("like"), Mapping) else []
     layers, options = split_options(named)
     LoadRequest(layers, options, named).allow_only(_OPTIONS, "one video")
@@ -117,47 +110,6 @@ def _refuse_sampling(given: Mapping[str, Any], count: int) -> None:
             raise UsageError(f"frames says which frames to take, so {name} has no effect: drop it")
 
 
-@dataclass(frozen=True)
-class _Bytes(File):
-    name: str
-    data: bytes = field(repr=False)
-
-    def __str__(self) -> str:
-        return self.name
-
-    def open(self) -> BinaryIO:
-        return io.BytesIO(self.data)
-
-    def stamp(self, *, uncached: bool = False) -> Stamp:
-        return Stamp(len(self.data), 0)
-
-
-def _video(source: Any, options: RunOptions) -> tuple[str, Video]:
-    """The video, and the path that `convert` would know it by."""
-    if isinstance(source, bytes | bytearray | memoryview):
-        return "video", VideoFile(_Bytes("video", bytes(source)))
-    if hasattr(source, "read"):
-        if isinstance(source, io.TextIOBase):
-            raise UsageError("the video's file is open as text: open it with 'rb'")
-        if hasattr(source, "seekable") and source.seekable():
-            source.seek(0)
-        name = getattr(source, "name", None)
-        path = (isinstance(name, str | Path) and os.path.basename(name)) or "video"
-        return path, VideoFile(_Bytes(path, source.read()))
-    location = user_path_or_url(source, "the video")
-    if not location.exists():
-        raise VideoError(f"{location} does not exist")
-    if isinstance(location, Path) and not location.is_dir():
-        return location.name, VideoFile(LocalFile(location))
-    found = discover(location, None, search_for(location, options, Origin(), None))
-    if len(found.videos) > 1:
-        raise UsageError(
-            f"{location} holds {len(found.videos):,} videos: give one, or use vidpack.clips"
-        )
-    (path,) = found.videos
-    return path, found.video(path)
-
-
 def _make(
     item: Item,
     recipe: Recipe,
@@ -165,6 +117,7 @@ def _make(
     options: RunOptions,
     device: Device,
     cores: int,
+    engines: int,
 ) -> tuple[NDArray[Any], Columns, Facts]:
     decoding = Decoding(reads_all=options.strict, deinterlace=recipe.deinterlace)
     with item.video.open(decoding) as video:
@@ -174,14 +127,15 @@ def _make(
             sampled.see_pictures()
 
         def choose() -> Columns:
-            row = _given_row(video, np.array([wanted])) if wanted else _first_row(video, sampled)
-            return described(sampled, row)
+            if wanted:
+                return described(sampled, _given_row(video, np.array([wanted])))
+            return described(sampled, _first_row(video, sampled, *item.segments))
 
         clip = _Clip(recipe, item, video, choose)
         columns = None
-        if device.engines and options.decoder != "software":
+        if engines and options.decoder != "software":
             beside = 0 if options.decoder == "nvdec" else cores
-            columns = clip.make_in_shares(device, beside, device.engines, options.strict)
+            columns = clip.make_in_shares(device, beside, engines, options.strict)
         columns = columns or clip.make_in_shares(device, cores, 0, options.strict)
         if not columns:
             with device.lane(cores) as (renderer, _):
@@ -192,12 +146,18 @@ def _make(
     return clip.array, columns, facts
 
 
-def _first_row(video: Frames, sampled: SampledVideo) -> Columns:
+def _first_row(video: Frames, sampled: SampledVideo, part: Segment) -> Columns:
     if not len(sampled.sample):
         video.survey()
+    count, timeline = len(part.frames(video.timeline)), video.timeline
+    if not count:
+        damage = f", and is damaged ({video.damage})" if video.damage else ""
+        lasts = f"it lasts {float(timeline.end * timeline.tick):.2f} s{damage}"
+        raise VideoError(f"no frame lies between start and end; {lasts}")
     if not len(sampled.usable_sample()):
-        frames = counted(len(video.timeline), "frame")
-        raise VideoError(f"it is shorter than a clip ({frames} in all): give short='pad'")
+        frames = counted(count, "frame")
+        where = "in all" if count == len(timeline) else "between start and end"
+        raise VideoError(f"it is shorter than a clip ({frames} {where}): give short='pad'")
     return {name: values[:1].copy() for name, values in sampled.columns().items()}
 
 

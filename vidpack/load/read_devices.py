@@ -15,8 +15,8 @@ from numpy.typing import NDArray
 
 from vidpack.decode.decoding import Decoding
 from vidpack.decode.nvdec.decoder import DecoderPool, Nvdec
-from vidpack.errors import DeviceError
-from vidpack.executors.devices import Gpu, open_gpu
+from vidpack.errors import DeviceError, UsageError
+from vidpack.executors.devices import Gpu, listed_gpus, open_gpu
 from vidpack.load.machine import choose_machine, own_cores
 from vidpack.load.memory import BatchBuffer, BatchMemory
 from vidpack.load.ranks import Host, find_host
@@ -141,8 +141,10 @@ _calls, _opening = _Calls(), threading.Lock()
 
 
 @contextlib.contextmanager
-def using_device(options: RunOptions) -> Iterator[tuple[Device, int]]:
-    """The device for one call, and that call's share of the cores."""
+def using_device(options: RunOptions) -> Iterator[tuple[Device, int, int]]:
+    """The device for one call, and that call's share of the cores and of NVDEC's engines."""
+    if len(listed_gpus(options.device) or ()) > 1:
+        raise UsageError("read uses one GPU: name one, as in device='cuda:0'")
     data = sys.modules.get("torch.utils.data")
     if data and data.get_worker_info():
         # The DataLoader has a worker for each core that it may use, and collates on the host.
@@ -152,7 +154,8 @@ def using_device(options: RunOptions) -> Iterator[tuple[Device, int]]:
     with _calls.one() as calls:
         with _opening:
             device = _open(os.getpid(), options.device, options.decoder == "nvdec", find_host())
-        yield device, options.workers or -(-device.cores // calls)
+        # Each share has memory that is kept, so more shares than engines would only waste it.
+        yield device, options.workers or -(-device.cores // calls), -(-device.engines // calls)
 
 
 @functools.cache

@@ -8,7 +8,7 @@ from typing import Any
 
 from vidpack.errors import DeviceError
 
-_DEVICE_UNAVAILABLE = 46
+_NOT_INITIALIZED, _DEVICE_UNAVAILABLE = 3, 46
 _RELAXED_CAPTURE_MODE = 2
 
 
@@ -25,6 +25,8 @@ def call_driver(function: str, *arguments: Any) -> None:
         cause = (text.value or b"an unknown CUDA error").decode()
         if status == _DEVICE_UNAVAILABLE:
             cause += "; in exclusive-process mode, a GPU serves one process at a time"
+        if status == _NOT_INITIALIZED:
+            cause += "; a process that was forked after CUDA started can't use it, so spawn it"
         raise DeviceError(cause)
 
 
