@@ -19,13 +19,14 @@ import av
 import numpy as np
 import scan_edits
 
+from vidpack.recipe.scan import ScanRecipe
 from vidpack.shots.boundaries import find_transitions
 from vidpack.shots.copies import find_matches
 from vidpack.shots.fingerprint import DIMENSIONS, Fingerprint, fingerprint
 from vidpack.shots.measures import Measures
-from vidpack.shots.meter import Meter
-from vidpack.shots.reduction import cell_sums
-from vidpack.shots.shots import find_shots
+from vidpack.shots.meter import Frame, Meter, needs_detail
+from vidpack.shots.reduction import Luma, cell_sums, detail_sums
+from vidpack.shots.shots import outline_of, shots_in
 
 SLACK = 2
 # Different footage, each a single shot for its first 200 frames.
@@ -73,10 +74,16 @@ def decode(file, count=None):
 
 
 def measure(lumas, rate):
-    meter = Meter()
+    meter, last = Meter(), None
     for number, luma in enumerate(lumas):
-        meter.add_luma(luma, number / rate)
+        frame = Frame(number / rate, Luma(*luma.shape[::-1]))
+        meter.add(frame, cell_sums(luma), detail_sums(luma) if needs_detail(last, frame) else None)
+        last = frame
     return meter.take()
+
+
+def find_shots(measures):
+    return list(shots_in(outline_of(measures), ScanRecipe()))
 
 
 def rate_of(path):

@@ -2,7 +2,11 @@
 
 import numpy as np
 
-from vidpack.shots.meter import Meter
+from vidpack.recipe.scan import ScanRecipe
+from vidpack.shots.meter import Frame, Meter, needs_detail
+from vidpack.shots.reduction import Luma, cell_sums, detail_sums
+from vidpack.shots.shots import outline_of, shots_in
+from vidpack.shots.view import AS_STORED
 
 HEIGHT, WIDTH, RATE = 96, 128, 25
 
@@ -50,8 +54,21 @@ def recorded(frames, noise=1.0, seed=0):
     return np.clip(np.rint(frames + grain), 0, 255).astype(np.uint8)
 
 
+def add_luma(meter, luma, time, depth=8, full_range=False):
+    frame = Frame(time, Luma(*luma.shape[::-1], depth, full_range))
+    meter.add(frame, cell_sums(luma), detail_sums(luma, depth))
+
+
+def find_shots(measures, recipe=None, view=AS_STORED):
+    if not len(measures):
+        return []
+    return list(shots_in(outline_of(measures, view), recipe or ScanRecipe()))
+
+
 def measured(frames, rate=RATE, noise=1.0, seed=0):
-    meter = Meter()
+    meter, last = Meter(), None
     for number, luma in enumerate(recorded(frames, noise, seed)):
-        meter.add_luma(luma, number / rate)
+        frame = Frame(number / rate, Luma(*luma.shape[::-1]))
+        meter.add(frame, cell_sums(luma), detail_sums(luma) if needs_detail(last, frame) else None)
+        last = frame
     return meter.take()

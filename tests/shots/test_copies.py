@@ -1,13 +1,12 @@
 import numpy as np
 import pytest
 
-from tests.shots.made import barred, fixed, measured, panning, with_clock, with_walker
+from tests.shots.made import barred, find_shots, fixed, measured, panning, with_clock, with_walker
 from vidpack.recipe.picture import Orientation
 from vidpack.recipe.scan import ScanRecipe
 from vidpack.shots.copies import find_matches, mark_duplicates
 from vidpack.shots.fingerprint import fingerprint
 from vidpack.shots.index import MOST_PER_KEY
-from vidpack.shots.shots import find_shots
 from vidpack.shots.view import UprightView
 
 FOOTAGE = panning(1, 125)

@@ -4,7 +4,7 @@ from itertools import pairwise
 import numpy as np
 import pytest
 
-from tests.shots.made import RATE, fixed, measured, panning, recorded
+from tests.shots.made import RATE, add_luma, fixed, measured, panning, recorded
 from vidpack.errors import DatasetError
 from vidpack.shots.measures import Measures
 from vidpack.shots.meter import BATCH, OVERLAP, Frame, Meter
@@ -54,7 +54,7 @@ def test_depth_and_range_do_not_change_the_measures():
     lights = []
     for picture, depth, is_full in (luma, 8, 0), (luma.astype("u2") * 4, 10, 0), (full, 8, 1):
         meter = Meter()
-        meter.add_luma(picture, 0, depth, is_full)
+        add_luma(meter, picture, 0, depth, is_full)
         lights.append(meter.take().brightness[0])
     assert lights == pytest.approx([(luma.mean() - 16) * 255 / 219] * 3, abs=0.2)
 
@@ -68,7 +68,7 @@ def test_pieces_give_the_same_bytes(edges):
         first = max(start - OVERLAP, 0)
         meter = Meter(lead_in=start - first)
         for number in range(first, end):
-            meter.add_luma(lumas[number], number / RATE)
+            add_luma(meter, lumas[number], number / RATE)
             if number % 100 == 30:
                 pieces.append(meter.take())
         pieces.append(meter.take())

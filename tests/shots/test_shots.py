@@ -2,7 +2,9 @@ import numpy as np
 import pytest
 
 from tests.shots.made import (
+    add_luma,
     barred,
+    find_shots,
     fixed,
     measured,
     panning,
@@ -15,7 +17,7 @@ from vidpack.errors import UsageError
 from vidpack.recipe.picture import Orientation
 from vidpack.recipe.scan import ScanRecipe
 from vidpack.shots.meter import Meter
-from vidpack.shots.shots import find_shots, thumbnail
+from vidpack.shots.shots import thumbnail
 from vidpack.shots.view import UprightView
 
 
@@ -113,7 +115,7 @@ def test_boxes_and_thumbnails_are_upright():
 def test_a_change_of_size_begins_a_row_of_the_same_shot():
     meter = Meter()
     for number, luma in enumerate(recorded(panning(1, 60))):
-        meter.add_luma(luma.repeat(2, 0).repeat(2, 1) if number >= 33 else luma, number / 25)
+        add_luma(meter, luma.repeat(2, 0).repeat(2, 1) if number >= 33 else luma, number / 25)
     rows = [(shot.start_frame, shot.begins, shot.box) for shot in find_shots(meter.take())]
     assert rows == [(0, "start", (0, 0, 128, 96)), (33, "same", (0, 0, 256, 192))]
 

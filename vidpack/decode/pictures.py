@@ -65,7 +65,7 @@ class PictureReader:
         aspect.append(self._decoder_aspect())
 
     def observe(self, frame: av.VideoFrame) -> None:
-        """Call for every frame, wanted or not."""
+        """Call before `read`, and for the first frame and any that comes as the size changes."""
         size = self._decoder.height, self._decoder.width
         require_size(*size)
         # The decoder runs ahead of its output, so its ratio may belong to a later frame.

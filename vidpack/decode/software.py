@@ -29,6 +29,7 @@ class SoftwareDecoder:
     def __init__(self, container: Container, tick: Tick) -> None:
         self._decoder, self._decode, self._tick = container.decoder, container.decode, tick
         self._pictures = PictureReader(container)
+        self._observed_size = 0, 0
 
     def begin(self) -> None:
         if self._decoder.is_open:
@@ -50,7 +51,13 @@ class SoftwareDecoder:
         return picture.format
 
     def decode(self, packets: Sequence[Packet | None], keep: Collection[int]) -> list[Decoded]:
-        decoded: list[Decoded] = []
+        # Each packet pushes Python out of the CPU's caches, so frames are best read all together.
+        frames = [
+            (frame.pts, frame if frame.pts in keep else None) for frame in self._frames(packets)
+        ]
+        return [(pts, self._picture(frame) if frame else None) for pts, frame in frames]
+
+    def _frames(self, packets: Sequence[Packet | None]) -> Iterator[av.VideoFrame]:
         for packet in packets:
             self._tick()
             try:
@@ -63,10 +70,14 @@ class SoftwareDecoder:
             for frame in frames:
                 if frame.is_corrupt:
                     raise Unplannable("a frame is corrupt")
-                self._pictures.observe(frame)
-                picture = self._pictures.read(frame) if frame.pts in keep else None
-                decoded.append((frame.pts, picture))
-        return decoded
+                if (size := (self._decoder.height, self._decoder.width)) != self._observed_size:
+                    self._pictures.observe(frame)
+                    self._observed_size = size
+                yield frame
+
+    def _picture(self, frame: av.VideoFrame) -> Picture:
+        self._pictures.observe(frame)
+        return self._pictures.read(frame)
 
 
 class PlainPass:

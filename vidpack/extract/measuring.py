@@ -60,5 +60,7 @@ def _measure_once(pictures: Pictures, columns: Columns, tools: Tools) -> tuple[M
                     for frame in frames:
                         meter.add(frame, sums, detail)
                     tools.monitor.tick()
+            # The decoder can then use these frames' memory for the next batch.
+            del batch, jobs
     with tools.monitor.during(Stage.TRANSFORM):
         return replace(meter.take(), end=columns["end"].item()), tuple(formats)

@@ -17,17 +17,7 @@ from vidpack.shots.measures import (
     UNMEASURED,
     Measures,
 )
-from vidpack.shots.reduction import (
-    GRID,
-    GRID_TAPS,
-    Array,
-    Detail,
-    Luma,
-    cell_levels,
-    cell_sums,
-    detail_sums,
-    halve,
-)
+from vidpack.shots.reduction import GRID, GRID_TAPS, Array, Detail, Luma, cell_levels, halve
 
 # How many frames before its own a piece of a video must be given.
 OVERLAP = max(LAGS)
@@ -65,11 +55,6 @@ class Meter:
         self._past_grids = np.zeros((0, *GRID), np.uint8)
         self._past = np.zeros(0, FRAME)
         self._done: list[Measures] = []
-
-    def add_luma(self, luma: Array, time: float, depth: int = 8, full_range: bool = False) -> None:
-        frame = Frame(time, Luma(luma.shape[1], luma.shape[0], depth, full_range))
-        detail = detail_sums(luma, depth) if needs_detail(self._last, frame) else None
-        self.add(frame, cell_sums(luma), detail)
 
     def add(self, frame: Frame, sums: Array, detail: Detail | None = None) -> None:
         """Takes a frame that is already reduced. `sums` is kept, so it must not be overwritten."""

@@ -53,11 +53,20 @@ def fine_taps(height: int) -> int:
     return -(-height // FINE_GRID[0])
 
 
+def _band_sums(luma: Array, count: int, taps: int) -> Array:
+    """Spreads `count` times `taps` rows evenly, and adds up each `taps` of them."""
+    first, *others = spread(count * taps, len(luma)).reshape(count, taps).T
+    # One row of each band at a time stays in the CPU's cache.
+    sums: Array = luma[first].astype(np.uint16 if luma.itemsize == 1 else np.uint32)
+    for rows in others:
+        sums += luma[rows]
+    return sums
+
+
 def cell_sums(luma: Array, shape: tuple[int, int] = GRID, taps: int = GRID_TAPS) -> Array:
     """Each cell's sum over all of its columns in `taps` evenly spread rows."""
-    height, width = luma.shape
-    lines = luma[spread(shape[0] * taps, height)].reshape(shape[0], taps, width)
-    bands = lines.sum(1, dtype=np.uint16 if luma.itemsize == 1 else np.uint32)
+    width = luma.shape[1]
+    bands = _band_sums(luma, shape[0], taps)
     if luma.itemsize == 1 and not width % shape[1]:
         # A matrix product is several times faster, and float32 holds these sums exactly.
         cells = bands.astype(np.float32).reshape(-1, width // shape[1])
@@ -66,14 +75,10 @@ def cell_sums(luma: Array, shape: tuple[int, int] = GRID, taps: int = GRID_TAPS)
 
 
 def detail_sums(luma: Array, depth: int = 8) -> Detail:
-    height, width = luma.shape
-    taps = SEGMENTS * SEGMENT_TAPS
-    across = luma[:, spread(taps, width)].reshape(height, SEGMENTS, SEGMENT_TAPS)
-    down = luma[spread(taps, height)].reshape(SEGMENTS, SEGMENT_TAPS, width)
     return Detail(
-        cell_sums(luma, FINE_GRID, fine_taps(height)),
-        across.sum(2, dtype=np.uint32),
-        down.sum(1, dtype=np.uint32).T,
+        cell_sums(luma, FINE_GRID, fine_taps(len(luma))),
+        _band_sums(luma.T, SEGMENTS, SEGMENT_TAPS).T.astype(np.uint32),
+        _band_sums(luma, SEGMENTS, SEGMENT_TAPS).T.astype(np.uint32),
         _count_zigzags(luma, COMB_STEP << (depth - 8)),
     )
 
@@ -84,17 +89,19 @@ def _count_zigzags(luma: Array, step: int) -> Array:
         return np.zeros(3, np.uint32)
     tops = spread(COMB_BANDS, height - 4)
     bands = luma[np.arange(5)[:, None] + tops].astype(np.int16 if luma.itemsize == 1 else np.int32)
-    down = np.diff(bands[:, :, :-4], axis=0)
-    sideways = np.diff(bands[0], axis=1)
-    across = np.stack([sideways[:, n : width - 4 + n] for n in range(4)])
+    down, sideways = np.diff(bands, axis=0), np.diff(bands[0], axis=1)
+    up, low = (down > step)[:, :, :-4], (down < -step)[:, :, :-4]
+    across = (
+        [steps[:, n : width - 4 + n] for n in range(4)]
+        for steps in (sideways > step, sideways < -step)
+    )
 
-    def zigzags(steps: Array) -> int:
-        up, low = steps > step, steps < -step
+    def zigzags(up: Array | list[Array], low: Array | list[Array]) -> int:
         found = up[0] & low[1] & up[2] & low[3] | low[0] & up[1] & low[2] & up[3]
         return int(np.count_nonzero(found))
 
-    steps = np.count_nonzero(np.abs(down[0]) > step)
-    return np.array([zigzags(down), zigzags(across), steps], np.uint32)
+    steps = np.count_nonzero(up[0] | low[0])
+    return np.array([zigzags(up, low), zigzags(*across), steps], np.uint32)
 
 
 def levels(sums: Array, count: Array | int, picture: Luma) -> Array:

@@ -27,7 +27,6 @@ from vidpack.shots.view import AS_STORED, UprightView, crop
 # A still stretch gets a row of its own from this length, and a briefer stir doesn't end one.
 STILL_SECONDS, STIR_SECONDS = 3.0, 0.75
 BLACK_SECONDS = 0.5
-DEFAULT_RECIPE = ScanRecipe()
 
 BEGINS = "start", "cut", "gradual", "same"
 PART = np.dtype([("begins", "u1"), ("box", "<u4", 4), ("steps", "<u4")])
@@ -79,13 +78,6 @@ class Shot:
         if (duplicate_of, drop) == (self.duplicate_of, self.drop):
             return self
         return replace(self, duplicate_of=duplicate_of, drop=drop)
-
-
-def find_shots(
-    measures: Measures, recipe: ScanRecipe = DEFAULT_RECIPE, view: UprightView = AS_STORED
-) -> list[Shot]:
-    """The shots of a whole video, in order."""
-    return list(shots_in(outline_of(measures, view), recipe)) if len(measures) else []
 
 
 def thumbnail(measures: Measures, shot: Shot, view: UprightView = AS_STORED) -> Array:
