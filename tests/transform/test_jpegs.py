@@ -24,7 +24,7 @@ from vidpack.recipe.recipe import clip_shape
 from vidpack.recipe.reduced import jpeg_format
 from vidpack.recipe.resolve import resolve_recipe
 from vidpack.transform.cuda import BatchLauncher
-from vidpack.transform.jpeg import nvjpeg, renderers
+from vidpack.transform.jpeg import nvjpeg, renderers, strips
 from vidpack.transform.jpeg.codec import JpegDecoder, JpegError, encode_jpeg
 from vidpack.transform.jpeg.nvjpeg import describe_images
 from vidpack.transform.jpeg.renderers import (
@@ -92,6 +92,7 @@ def run(device, clips, options, first=0, count=None):
         return out, CpuJpegRenderer(recipe).render(data, described, out[first:])
     import cupy
 
+    data = np.concatenate([data, np.zeros_like(data)])
     plan, affines = GpuPlanner(recipe).plan(data, described, first)
     out = cupy.asarray(out)
     cupy.cuda.Device().synchronize()
@@ -218,6 +219,25 @@ def test_without_jpeg_engines_a_call_of_any_size_gives_the_same_clips(monkeypatc
 
 
 @pytest.mark.gpu
+@pytest.mark.parametrize("picture", [WIDE, jpeg_format(256, 340)], ids=["small", "usual"])
+def test_the_jpeg_engines_give_the_same_clips_from_strips(monkeypatch, picture):
+    def noted(decoder, jpegs, cuda):
+        calls.append((len(jpegs.lengths), status := start(decoder, jpegs, cuda)))
+        return status
+
+    BatchLauncher(0)
+    if nvjpeg.Handle().backend != "hardware":
+        pytest.skip("this card has no JPEG engines")
+    clips = [(frames_of(*[picture] * 9, TALL, TALL, picture), Framing())]
+    calls, start = [], nvjpeg._Decoder.start
+    monkeypatch.setattr(nvjpeg._Decoder, "start", noted)
+    joined, _ = run("cuda", clips, {"size": 24})
+    monkeypatch.setattr(strips, "_MOST_PICTURES", 1)
+    np.testing.assert_array_equal(joined, run("cuda", clips, {"size": 24})[0])
+    assert calls == [(4, 0), (12, 0)]
+
+
+@pytest.mark.gpu
 def test_the_jpeg_engines_are_asked_what_they_support():
     BatchLauncher(0)
     if (handle := nvjpeg.Handle()).backend != "hardware":
@@ -296,10 +316,13 @@ def test_the_gpu_s_renderer_on_a_stand_in_without_jpeg_engines(stand_in_env):
 
 @pytest.mark.slow
 @stand_in.needs_compiler
-@pytest.mark.parametrize("how", ["openly", "late"])
-def test_what_the_engines_refuse_goes_to_the_hybrid_back_end(stand_in_env, how):
+@pytest.mark.parametrize(
+    ("how", "tests"),
+    [("never", "from_strips"), ("openly", "planes_of_the_cpu"), ("late", "cpu or turns")],
+)
+def test_the_stand_in_s_engines_take_jpegs_or_leave_them_to_the_cores(stand_in_env, how, tests):
     env = stand_in_env | {"STAND_IN_ENGINES_REFUSE": how}
     line = [sys.executable, "-m", "pytest", "-qx", "-m", "gpu", "-p", "no:cacheprovider", __file__]
-    line += ["-k", "planes_of_the_cpu"]
+    line += ["-k", tests]
     result = subprocess.run(line, env=env | {"VIDPACK_REQUIRE_GPU": "1"}, capture_output=True)
     assert result.returncode == 0, result.stdout

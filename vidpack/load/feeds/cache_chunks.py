@@ -120,6 +120,8 @@ class Preparer:
         self._samples, self._files, self._recipe = samples, files, samples.recipe
         self._out = out or Scratch()
         self._jpegs = self._out if for_gpu else Scratch()
+        self._room = 2 if for_gpu else 1
+        """The `GpuPlanner` needs as many spare bytes as the JPEGs take."""
         self._new_back_end: type[GpuPlanner | CpuJpegRenderer] = (
             GpuPlanner if for_gpu else CpuJpegRenderer
         )
@@ -133,12 +135,12 @@ class Preparer:
         ]
         stored = np.array([row.stored for row in rows])
         try:
-            jpegs = self._files.read(stored.ravel(), self._jpegs)
+            jpegs = self._files.read(stored.ravel(), lambda n: self._jpegs(n * self._room)[:n])
         except ChecksumError as error:
             video = chunk.videos[np.argwhere(stored == error.row)[0, 0]]
             raise DatasetError(f"{video.path} is damaged, as {error}") from None
         offsets, lengths = (each.reshape(stored.shape) for each in jpegs)
-        data = self._jpegs(int((offsets + lengths).max()))
+        data = self._jpegs(int((offsets + lengths).max()) * self._room)
         clips = [
             JpegClip(offsets[n], lengths[n], row.footage.format_of(row.frames), row.framing)
             for n, row in enumerate(rows)

@@ -13,6 +13,7 @@ from vidpack.errors import DeviceError
 from vidpack.recipe.timeline import Integers
 from vidpack.transform.cuda import BatchLauncher
 from vidpack.transform.jpeg.codec import JpegError
+from vidpack.transform.jpeg.strips import Strips
 
 BACKENDS = {"hardware": 3, "hybrid": 2}
 _OUTPUT_YUV = 1
@@ -85,6 +86,7 @@ class Nvjpeg:
         self._decoders = {handle.backend: _Decoder(handle)}
         self._backend = handle.backend
         self._is_supported: dict[tuple[int, int], bool] = {}
+        self._takes_strips = True
 
     def decode(
         self,
@@ -95,11 +97,13 @@ class Nvjpeg:
         sizes: Sizes,
         address: int,
         cuda: BatchLauncher,
+        strips: Strips | None = None,
     ) -> None:
         """Starts decoding on the launcher's stream. Adds `address` to the offsets in `images`.
 
         Wait for the stream before the next call: the hardware back end writes at once, without
         regard to earlier work on the stream. Raises MemoryError if the GPU is full.
+        `strips` hold the same pictures. Only the engines use them: the cores need many JPEGs.
         """
         # One plane at a time: above 500 numbers NumPy releases Python's lock, which is slow to
         # get back.
@@ -115,6 +119,12 @@ class Nvjpeg:
                 first = sizes[size][0]
                 is_supported[size] = engines.supports(jpegs.addresses[first], jpegs.lengths[first])
             refused = [number for size in sizes if not is_supported[size] for number in sizes[size]]
+            if strips and not refused and self._takes_strips:
+                tall = data.ctypes.data + strips.offsets, strips.lengths, images[strips.firsts]
+                if not (status := engines.start(_Jpegs(*tall), cuda)):
+                    return
+                self._takes_strips = status in _FAULTS_OF_A_JPEG
+                cuda.wait()
             taken = jpegs.take(np.setdiff1d(range(len(offsets)), refused)) if refused else jpegs
             status = engines.start(taken, cuda) if len(taken.lengths) else 0
             if status in _REFUSALS:

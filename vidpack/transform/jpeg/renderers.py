@@ -20,12 +20,12 @@ from vidpack.transform.cuda import BatchLauncher, enqueue, frame_kernel, gpu_mem
 from vidpack.transform.descriptors import align
 from vidpack.transform.jpeg.codec import JpegDecoder, check_jpegs, encode_jpeg
 from vidpack.transform.jpeg.nvjpeg import Handle, Nvjpeg, Sizes, describe_images
+from vidpack.transform.jpeg.strips import BLOCK, Strips, join_jpegs
 from vidpack.transform.view import make_view
 
 # A turn is one call of nvJPEG. These limits on it bound the GPU memory that a renderer holds.
 _MOST_PICTURES_A_TURN, _MOST_PLANE_BYTES = 256, 128 * 2**20
-# The JPEG engines write whole blocks.
-_BLOCK, _PITCH_ALIGNMENT, _PLANE_ALIGNMENT = 16, 128, 512
+_PITCH_ALIGNMENT, _PLANE_ALIGNMENT = 128, 512
 _WARM_UP_SIDE = 64
 
 
@@ -110,6 +110,7 @@ class _Turn(NamedTuple):
     lengths: Integers
     images: Integers
     sizes: Sizes
+    strips: Strips
     calls: list[KernelCall]
 
 
@@ -135,9 +136,13 @@ class GpuPlanner:
     def plan(
         self, data: NDArray[np.uint8], clips: Sequence[JpegClip], first_row: int
     ) -> tuple[GpuPlan, NDArray[np.float32]]:
-        """Plans a batch's rows from `first_row` on. Also returns (clips, seq, 2, 3) affines."""
+        """Plans a batch's rows from `first_row` on. Also returns (clips, seq, 2, 3) affines.
+
+        The JPEGs must lie in the first half of `data`. The plan uses the second half for strips.
+        """
         recipe, rows = self._recipe, range(first_row, first_row + len(clips))
-        frames = _checked_frames(recipe, data, clips)
+        spare = len(data) // 2
+        frames = _checked_frames(recipe, data[:spare], clips)
         offsets, firsts, picture_of = np.unique(frames.offsets, True, True)
         lengths, sizes = frames.lengths[firsts], frames.sizes[firsts]
         planes, pitches, a_turn, plane_bytes = _lay_out_planes(sizes)
@@ -152,8 +157,9 @@ class GpuPlanner:
             part, by_size = slice(first, first + a_turn), dict[tuple[int, int], list[int]]()
             for number, (height, width) in enumerate(sizes[part].tolist()):
                 by_size.setdefault((height, width), []).append(number)
-            calls = launch.frame_calls(turn)
-            turns.append(_Turn(offsets[part], lengths[part], images[part], by_size, calls))
+            strips, spare = join_jpegs(data, offsets[part], lengths[part], spare)
+            jpegs = offsets[part], lengths[part], images[part], by_size, strips
+            turns.append(_Turn(*jpegs, launch.frame_calls(turn)))
         batch, tables = (rows, clip_shape(recipe), recipe.dtype), launch.table_calls()
         plan = GpuPlan(*batch, descriptors.tobytes(), tables, turns, first_plane + plane_bytes)
         affines = launch.matrices.astype(np.float32)[frames.view_of]
@@ -195,10 +201,12 @@ class GpuJpegRenderer:
             try:
                 memory.copy_from_host_async(staged.ctypes.data, count, cuda.stream)
                 enqueue(plan.table_calls, "uint8", address, address, cuda.stream)
-                for turn, (offsets, lengths, images, sizes, calls) in enumerate(plan.turns):
+                for turn, (offsets, lengths, images, sizes, strips, calls) in enumerate(plan.turns):
                     if turn:
                         cuda.wait()
-                    self._nvjpeg.decode(data, offsets, lengths, images, sizes, address, cuda)
+                    self._nvjpeg.decode(
+                        data, offsets, lengths, images, sizes, address, cuda, strips
+                    )
                     cuda.follow(after)
                     enqueue(calls, plan.dtype, address, out.data.ptr, cuda.stream)
             finally:
@@ -230,18 +238,20 @@ def start_gpu_renderers(device: int, dtype: str, *, warm: bool) -> Iterator[GpuJ
 
 
 def _lay_out_planes(sizes: Integers) -> tuple[Integers, Integers, int, int]:
-    """Returns each picture's three offsets and pitches, and a turn's pictures and bytes."""
+    """Returns each picture's three offsets and pitches, and a turn's pictures and bytes.
+
+    The JPEG engines write whole blocks. Each plane follows that of the last picture, as in a strip.
+    """
     heights, widths = sizes.T
     pitches = -(-widths // _PITCH_ALIGNMENT) * _PITCH_ALIGNMENT
-    quarters = -(-heights // _BLOCK) * (_BLOCK // 4) * pitches
-    counts = 6 * quarters
+    quarters = -(-heights // BLOCK) * (BLOCK // 4) * pitches
     turns = -(-len(sizes) // _MOST_PICTURES_A_TURN)
     while True:
         a_turn = -(-len(sizes) // turns)
-        starts = counts.cumsum() - counts
+        starts = quarters.cumsum() - quarters
         starts -= starts[::a_turn].repeat(a_turn)[: len(sizes)]
-        most = int((starts + counts).max())
+        most = 6 * (all_quarters := int((starts + quarters).max()))
         if most <= _MOST_PLANE_BYTES or a_turn == 1:
-            planes = starts[:, None] + quarters[:, None] * [0, 4, 5]
+            planes = starts[:, None] * [4, 1, 1] + all_quarters * np.array([0, 4, 5])
             return planes, pitches[:, None] // [1, 2, 2], a_turn, most
         turns = max(turns + 1, turns * most // _MOST_PLANE_BYTES)
