@@ -25,7 +25,8 @@ from tests.executors.stand_in_gpu.nvcuvid import Driver
 from vidpack.decode.container import Container
 from vidpack.decode.decoding import Decoding
 from vidpack.decode.nvdec import cuvid
-from vidpack.decode.nvdec.decoder import DecoderPool, Nvdec
+from vidpack.decode.nvdec.decoder import Nvdec
+from vidpack.decode.nvdec.pool import DecoderPool
 from vidpack.decode.nvdec.references import LOST
 from vidpack.decode.video import VideoFrames
 from vidpack.sources.folder import LocalFile

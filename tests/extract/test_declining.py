@@ -8,7 +8,7 @@ from tests import videos
 from vidpack.dataset.formats.zarr_clips import StagedChunks
 from vidpack.dataset.staging import Staging
 from vidpack.decode.decoding import Decoding
-from vidpack.decode.nvdec.feeder import HardwareError
+from vidpack.decode.nvdec.hardware import HardwareError
 from vidpack.extract.convert import do_task
 from vidpack.extract.monitor import Monitor, Writes
 from vidpack.extract.tasks import ConvertTask, Declined, Item, Settings, Tools

@@ -358,10 +358,10 @@ def test_gops_go_to_the_decoders_that_finish_soonest(packets, pixels, cores, eng
 
 ON_A_GPU = """
 import sys, vidpack
-from vidpack.decode.nvdec import decoder
+from vidpack.decode.nvdec import pool
 
-made, make = [], decoder._Decoder
-decoder._Decoder = lambda *arguments: made.append(0) or make(*arguments)
+made, make = [], pool.Decoder
+pool.Decoder = lambda *arguments: made.append(0) or make(*arguments)
 folder, output = sys.argv[1:]
 recipe = {"seq": 4, "sample": "uniform", "size": 12, "device": "cuda"}
 vidpack.convert(folder, output, include=["gops.mp4", "full*"], decoder="software", **recipe)

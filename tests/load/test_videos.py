@@ -356,6 +356,23 @@ def test_nvdec_gives_the_clips_of_software(large_frames, monkeypatch, few_slots,
 
 
 @pytest.mark.gpu
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"layout": "cthw", "hop": 1},
+        {"layout": "tchw", "dtype": "float16", "channels": "gray"},
+        {"layout": "thwc", "dtype": "uint8", "seq": 40, "short": "loop"},
+        {"layout": "cthw", "sample": "uniform", "seq": 40, "crops": 3, "fit": "crop"},
+    ],
+    ids=lambda options: options["layout"],
+)
+def test_the_gpu_writes_each_frame_to_its_place_in_a_slot(large_frames, tmp_path, options):
+    options = SMALL | {"device": "cuda", "decoder": "software"} | options
+    dataset = converted(large_frames, tmp_path, **options)
+    assert_are_its_rows(vidpack.loader(large_frames, **options), dataset)
+
+
+@pytest.mark.gpu
 @real_gpu
 def test_cores_and_nvdec_together_give_the_clips_of_software(large_frames, tmp_path, heard):
     for number in range(600):

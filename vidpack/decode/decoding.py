@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from vidpack.decode.nvdec.feeder import Hardware
+from vidpack.decode.nvdec.hardware import Hardware
 from vidpack.file import Tick
 
 

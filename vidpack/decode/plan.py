@@ -45,6 +45,14 @@ class PacketPlan:
     def runs(self) -> list[range]:
         return [range(*ends) for ends in pairwise([*self.run_starts, len(self.places)])]
 
+    def after_opening(self) -> "PacketPlan | None":
+        """The plan without its first packet. None if a wanted frame depends on that one."""
+        if self.run_starts[1:2] != [1] or self.frames[0] >= 0:
+            return None
+        facts = self.places[1:], self.pts[1:], self.sizes[1:], self.shown[1:], self.frames[1:]
+        starts = [start - 1 for start in self.run_starts[1:]]
+        return PacketPlan(*facts, starts, self.syntax, self.is_listed)
+
 
 class Planner:
     def __init__(self, index: Index) -> None:

@@ -14,7 +14,8 @@ from vidpack.decode.container import Container, Packet
 from vidpack.decode.decoding import Decoding, LeftToSoftware
 from vidpack.decode.index import Index, index_video
 from vidpack.decode.listed import is_long_mp4, is_short_mp4, listed_index, listed_packets, lists_all
-from vidpack.decode.nvdec.feeder import HardwareDecoder, HardwareError
+from vidpack.decode.nvdec.feeder import HardwareDecoder
+from vidpack.decode.nvdec.hardware import HardwareError
 from vidpack.decode.outline import Outline, unpack_outline, version_of
 from vidpack.decode.plan import Cursor, PacketPlan, Planner, follow_plan
 from vidpack.decode.shares import DecoderFrames, share_out
@@ -78,10 +79,15 @@ class PlanReader:
         first = self._first_format or self._software.format_of(opening, plan.syntax)
         self._first_format = first
         decoder = HardwareDecoder(hardware, self._container.codec, first, plan.syntax)
+        # NVDEC gets the parameter sets with every run, and heeds nothing else in the first packet.
+        if later := plan.after_opening():
+            plan = later
+        else:
+            packets = itertools.chain([opening], packets)
         hardware.begin(decoder.setup)
         is_reusable = False
         try:
-            yield from follow_plan(plan, itertools.chain([opening], packets), decoder, self._batch)
+            yield from follow_plan(plan, packets, decoder, self._batch)
             is_reusable = True
         finally:
             hardware.end(is_reusable=is_reusable)

@@ -3,9 +3,9 @@
 import contextlib
 import functools
 import itertools
+from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Callable, Generator, Iterable, Sequence
-from typing import Protocol
 
 import numpy as np
 
@@ -23,24 +23,32 @@ from vidpack.recipe.recipe import Recipe
 from vidpack.recipe.segment import Segment, are_centred
 from vidpack.recipe.shapes import Shape
 from vidpack.recipe.timeline import FrameNumbers
-from vidpack.transform.picture import Picture
-from vidpack.transform.view import Rendered, View, make_view
+from vidpack.transform.view import Rendered, View, ViewedPicture, make_view
 
 Pictures = Callable[[FrameNumbers], Generator[Numbered, None, None]]
 """Decodes the frames with these numbers."""
 
 
-class Sink(Protocol):
+class Sink(ABC):
     """Receives the transformed frames of a video."""
 
-    checksummed_blocks: int
+    checksummed_blocks = 0
     """The number of equal parts of each frame that it wants a checksum of, or 0."""
 
+    @abstractmethod
     def begin(self, columns: Columns) -> Columns:
         """Starts a pass. It drops unfinished rows, and returns those of `columns` that it needs."""
 
+    @abstractmethod
     def put(self, rendered: Rendered, places: list[Places]) -> None:
         """Takes some frames, each with the rows and time steps at which it belongs."""
+
+    def render(self, jobs: list[ViewedPicture], places: list[Places], tools: Tools) -> None:
+        """Transforms the pictures, and puts their frames."""
+        for rendered in tools.renderer.render(jobs, self.checksummed_blocks):
+            count = len(rendered.frames)
+            tools.writes.start(functools.partial(self.put, rendered, places[:count]))
+            places = places[count:]
 
 
 def make_rows(
@@ -99,7 +107,7 @@ def _render(
     looks, sizes = list(zip(shapes, framings, strict=True)), columns.get("picture")
     in_order, affine, boxes = frames[order], columns["affine"], columns.get("box_affine")
 
-    def jobs_for(batch: Numbered) -> tuple[list[tuple[Picture, View]], list[Places]]:
+    def jobs_for(batch: Numbered) -> tuple[list[ViewedPicture], list[Places]]:
         jobs, destinations = [], []
         for alike, group in itertools.groupby(batch, lambda numbered: numbered[1].format):
             # Hashing a recipe and a format for each frame would take longer than all the rest.
@@ -127,8 +135,4 @@ def _render(
         ending.callback(pictures.close)
         for batch in pictures:
             with tools.monitor.during(Stage.TRANSFORM):
-                jobs, places = jobs_for(batch)
-                for rendered in tools.renderer.render(jobs, sink.checksummed_blocks):
-                    count = len(rendered.frames)
-                    tools.writes.start(functools.partial(sink.put, rendered, places[:count]))
-                    places = places[count:]
+                sink.render(*jobs_for(batch), tools)

@@ -21,7 +21,7 @@ from vidpack.decode.shares import DecoderFrames
 from vidpack.errors import UsageError, VideoError
 from vidpack.extract.monitor import Monitor, Writes
 from vidpack.extract.notes import remarks, require_undamaged, tell
-from vidpack.extract.rows import Pictures, make_rows
+from vidpack.extract.rows import Pictures, Sink, make_rows
 from vidpack.extract.sampled import SampledVideo
 from vidpack.extract.tasks import Facts, Item, Tools
 from vidpack.file import UNREACHABLE
@@ -174,10 +174,9 @@ def _given_row(video: Frames, frames: NDArray[np.int64]) -> Columns:
     return {"view": np.zeros((1, 3), np.int32), "frames": frames, "times": timeline.seconds(frames)}
 
 
-class _Clip:
+class _Clip(Sink):
     """Makes the row that `choose` gives, and is the sink for its frames, from any thread."""
 
-    checksummed_blocks = 0
     array: NDArray[Any]
 
     def __init__(

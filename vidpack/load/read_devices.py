@@ -14,7 +14,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vidpack.decode.decoding import Decoding
-from vidpack.decode.nvdec.decoder import DecoderPool, Nvdec
+from vidpack.decode.nvdec.decoder import Nvdec
+from vidpack.decode.nvdec.pool import DecoderPool
 from vidpack.errors import DeviceError, UsageError
 from vidpack.executors.devices import Gpu, listed_gpus, open_gpu
 from vidpack.load.machine import choose_machine, own_cores

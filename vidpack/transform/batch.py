@@ -7,14 +7,14 @@ GPU, so it runs in the processes that decode.
 import functools
 import itertools
 import math
-from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple, Protocol
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from vidpack.errors import DeviceError
-from vidpack.recipe.recipe import Recipe, clip_bytes, frame_shape
+from vidpack.recipe.recipe import Recipe, channel_count, clip_bytes, frame_shape
 from vidpack.transform.descriptors import (
     BAND,
     FRAME,
@@ -27,6 +27,8 @@ from vidpack.transform.descriptors import (
 )
 from vidpack.transform.picture import Picture
 from vidpack.transform.view import Rendered, View, ViewedPicture, Warp
+
+T = TypeVar("T")
 
 _PITCH_ALIGNMENT = 32
 _WARP_BLOCK = (32, 8, 1)
@@ -45,11 +47,36 @@ class KernelCall(NamedTuple):
     shared_bytes: int
 
 
+class Copy(NamedTuple):
+    """Joins equal parts of the output, which lie `pitch` bytes apart, in a slot."""
+
+    slot: int
+    target: int
+    source: int
+    pitch: int
+    part_bytes: int
+    parts: int
+
+
+class SlotFile(NamedTuple):
+    """Shared memory with a slot for each clip. The GPU's process has the descriptor too."""
+
+    descriptor: int
+    slot_bytes: int
+
+
+ClipPlaces = Sequence[tuple[int, int]]
+"""The slots and time steps that a frame goes to."""
+
+
 class Launch(NamedTuple):
     calls: tuple[KernelCall, ...]
     dtype: str
     input_bytes: int
     output_bytes: int
+    slots: SlotFile | None = None
+    """With it, the output goes there by `copies`, and not back to the buffer."""
+    copies: tuple[Copy, ...] = ()
 
 
 class Batch:
@@ -90,6 +117,9 @@ class Batch:
             calls += (KernelCall("checksum_blocks", elements, (count, 1, 1), _CHECKSUM_BLOCK, 0),)
             output_bytes = align(output_bytes, 4) + 4 * count
         self.launch = Launch(calls, recipe.dtype, self._size, output_bytes)
+
+    def __len__(self) -> int:
+        return self._shape[0]
 
     def write(self, buffer: NDArray[np.uint8]) -> None:
         for offset, table in self._tables:
@@ -161,6 +191,29 @@ def kernel_calls(
     return tuple(calls)
 
 
+def _copies(recipe: Recipe, places: Sequence[ClipPlaces]) -> tuple[Copy, ...]:
+    """Frames that follow each other both in the output and in a clip share their copies."""
+    runs: dict[tuple[int, int, int], int] = {}
+    for frame, uses in enumerate(places):
+        for slot, step in uses:
+            runs[slot, step + 1, frame + 1] = runs.pop((slot, step, frame), 0) + 1
+    frame_bytes = clip_bytes(recipe) // recipe.seq
+    planes = channel_count(recipe) if recipe.layout == "cthw" else 1
+    plane_bytes = frame_bytes // planes
+    return tuple(
+        Copy(
+            slot,
+            target=(plane * recipe.seq + step - count) * plane_bytes,
+            source=(frame - count) * frame_bytes + plane * plane_bytes,
+            pitch=frame_bytes,
+            part_bytes=plane_bytes,
+            parts=count,
+        )
+        for (slot, step, frame), count in runs.items()
+        for plane in range(planes)
+    )
+
+
 class Runner(Protocol):
     def buffer(self, count: int) -> NDArray[np.uint8]:
         """Pinned memory of at least `count` bytes, for the next launch."""
@@ -179,18 +232,40 @@ class BatchRenderer:
     def render(self, jobs: Sequence[ViewedPicture], blocks: int = 0) -> Iterator[Rendered]:
         # All the frames of one launch must have the same size.
         for _, alike in itertools.groupby(jobs, lambda job: job[1].recipe.size):
-            yield from self._render_alike(list(alike), blocks)
+            for _, rendered in self._in_batches(list(alike), blocks, self._run):
+                yield rendered
 
-    def _render_alike(self, jobs: Sequence[ViewedPicture], blocks: int) -> Iterator[Rendered]:
+    def render_into(
+        self, slots: SlotFile, jobs: Sequence[ViewedPicture], places: Sequence[ClipPlaces]
+    ) -> None:
+        """Has the GPU write frames of one size straight to their clips, which saves a copy."""
+        recipe, first = jobs[0][1].recipe, 0
+
+        def run(batch: Batch) -> None:
+            batch.write(self._runner.buffer(batch.launch.input_bytes))
+            copies = _copies(recipe, places[first : first + len(batch)])
+            self._runner.run(batch.launch._replace(slots=slots, copies=copies))
+
+        for batch, _ in self._in_batches(jobs, 0, run):
+            first += len(batch)
+
+    def _run(self, batch: Batch) -> Rendered:
+        needed = max(batch.launch.input_bytes, batch.launch.output_bytes)
+        batch.write(buffer := self._runner.buffer(needed))
+        self._runner.run(batch.launch)
+        return batch.read(buffer)
+
+    def _in_batches(
+        self, jobs: Sequence[ViewedPicture], blocks: int, run: Callable[[Batch], T]
+    ) -> Iterator[tuple[Batch, T]]:
+        """Batches get smaller if the GPU runs out of memory."""
         recipe = jobs[0][1].recipe
         fitting = max(_MOST_OUTPUT_BYTES * recipe.seq // clip_bytes(recipe), 1)
         while jobs:
             taken = jobs[: min(self._most, fitting)]
             batch = Batch(recipe, taken, blocks)
             try:
-                needed = max(batch.launch.input_bytes, batch.launch.output_bytes)
-                batch.write(buffer := self._runner.buffer(needed))
-                self._runner.run(batch.launch)
+                result = run(batch)
             except MemoryError:
                 if len(taken) == 1:
                     raise DeviceError(
@@ -198,5 +273,5 @@ class BatchRenderer:
                     ) from None
                 self._most = self.shrank_to = math.ceil(len(taken) / 2)
                 continue
-            yield batch.read(buffer)
+            yield batch, result
             jobs = jobs[len(taken) :]

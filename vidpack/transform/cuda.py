@@ -13,6 +13,9 @@ from vidpack.errors import DeviceError
 from vidpack.transform.batch import KernelCall, Launch
 from vidpack.transform.context import use_gpu
 from vidpack.transform.kernels import load_kernel
+from vidpack.transform.slots import PinnedSlots, pinned_slots
+
+_DEVICE_TO_HOST = 2
 
 _CUDA_TYPES = {"float32": "float", "float16": "f16", "uint8": "u8"}
 
@@ -66,11 +69,12 @@ class BatchLauncher:
 
     def __init__(self, device: int, *, is_urgent: bool = False) -> None:
         """With `is_urgent`, its kernels run before those of a model that keeps the GPU busy."""
-        self._cupy = import_cupy()
+        self._cupy, self._device = import_cupy(), device
         use_gpu(device)
         self.stream = self._cupy.cuda.Stream(non_blocking=True, priority=-1 if is_urgent else None)
         self._finished = self._cupy.cuda.Event(block=True, disable_timing=True)
         self._memory: Any = None
+        self._slots: PinnedSlots | None = None
         self._staging: NDArray[np.uint8] = np.empty(0, np.uint8)
 
     def pin(self, buffer: NDArray[np.uint8]) -> None:
@@ -91,7 +95,14 @@ class BatchLauncher:
         batch.copy_from_host_async(buffer.ctypes.data, launch.input_bytes, self.stream)
         output = batch + output_offset
         enqueue(launch.calls, launch.dtype, batch.ptr, output.ptr, self.stream)
-        output.copy_to_host_async(buffer.ctypes.data, launch.output_bytes, self.stream)
+        if launch.slots:
+            slots = self._slots = self._slots or pinned_slots(*launch.slots, self._device)
+            for slot, target, source, pitch, part_bytes, parts in launch.copies:
+                ends = slots.address(slot) + target, part_bytes, output.ptr + source, pitch
+                copy = self._cupy.cuda.runtime.memcpy2DAsync
+                copy(*ends, part_bytes, parts, _DEVICE_TO_HOST, self.stream.ptr)
+        else:
+            output.copy_to_host_async(buffer.ctypes.data, launch.output_bytes, self.stream)
         self.wait()
 
     def reserve(self, count: int) -> Any:

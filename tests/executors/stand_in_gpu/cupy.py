@@ -19,7 +19,7 @@ from nvcuvid import Driver
 
 from vidpack.decode.nvdec import cuvid
 from vidpack.decode.nvdec.decoder import Nvdec
-from vidpack.decode.nvdec.feeder import HardwareError
+from vidpack.decode.nvdec.hardware import HardwareError
 
 FOLDER = Path(os.environ["STAND_IN_FOLDER"])
 FAULT = os.environ.get("STAND_IN_FAULT", "")
@@ -125,6 +125,11 @@ def asarray(values):
     return np.array(values).view(ndarray)
 
 
+def copy_rows(target, target_pitch, source, source_pitch, width, height, kind, stream):
+    for row in range(height):
+        ctypes.memmove(target + row * target_pitch, source + row * source_pitch, width)
+
+
 def begin(self, setup):
     if strikes("hang"):
         time.sleep(3600)
@@ -147,5 +152,7 @@ cuda = SimpleNamespace(
     MemoryPointer=MemoryPointer,
     PinnedMemory=bytearray,
     PinnedMemoryPointer=lambda memory, offset: memory,
-    runtime=MagicMock(CUDARuntimeError=CUDARuntimeError, getDeviceCount=lambda: 1),
+    runtime=MagicMock(
+        CUDARuntimeError=CUDARuntimeError, memcpy2DAsync=copy_rows, getDeviceCount=lambda: 1
+    ),
 )

@@ -41,6 +41,8 @@ int cuDevicePrimaryCtxRetain(void** context, int number) {
     if (is_full(number) || is_taken()) return is_full(number) ? 2 : 46;
     return contexts |= 1 << number, 0;
 }
+int cuMemHostRegister_v2(void) { return setting("STAND_IN_NO_PINNING", 0); }
+int cuMemHostUnregister(void) { return 0; }
 int cuCtxSetCurrent(void) { return 0; }
 int cuCtxPushCurrent_v2(void) { return 0; }
 int cuCtxPopCurrent_v2(void) { return 0; }

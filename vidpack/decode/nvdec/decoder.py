@@ -1,17 +1,15 @@
 """NVDEC through the driver's own library, in the process that holds the GPU."""
 
-import functools
-import threading
 import time
-import weakref
 from collections import deque
 from collections.abc import Callable
 from ctypes import byref, c_size_t, c_uint, c_uint64, c_void_p
-from typing import Any, NamedTuple
+from typing import Any
 
 from vidpack.decode.bitstream import Unplannable
 from vidpack.decode.nvdec import cuvid
-from vidpack.decode.nvdec.feeder import HardwareError, HardwareFrames, RawPacket, Setup
+from vidpack.decode.nvdec.hardware import HardwareError, HardwareFrames, RawPacket, Setup
+from vidpack.decode.nvdec.pool import Decoder, DecoderKey, DecoderPool, require
 from vidpack.decode.nvdec.references import VP9_SLOTS, vp9_frames
 from vidpack.transform.cuda import BatchLauncher
 
@@ -19,22 +17,12 @@ from vidpack.transform.cuda import BatchLauncher
 _PICTURES_BEHIND = 4
 # The driver queues four pictures for a decoder, and makes a further one wait.
 _PICTURES_QUEUED = 4
-# The driver's own wait polls about ten times a millisecond, so vidpack sleeps instead. A nap lasts
-# about two pictures on a large GPU, so the queue does not run empty.
+# A first nap lasts about two pictures on a large GPU.
 _NAP_SECONDS, _NAP_SECONDS_A_PIXEL = 0.4e-3, 1e-9
+_NAP_GROWTH, _NAP_SHRINKAGE, _LEAST_NAP_SCALE, _MOST_NAP_SCALE = 1.05, 0.85, 0.5, 6
 _MOST_NAPS = 100
 # Surface counts are rounded up to a multiple of this, so that more videos can share a decoder.
 _SURFACES_A_STEP = 8
-_OUTPUTS = 2
-_BYTES_BESIDE_SURFACES = 32 * 2**20
-_MOST_IDLE_BYTES = 2**30
-
-
-def _require(status: int, action: str) -> None:
-    if status == cuvid.OUT_OF_MEMORY:
-        raise MemoryError
-    if status:
-        raise HardwareError(f"NVDEC failed to {action} (CUDA error {status})")
 
 
 def _require_sound(status: int | None) -> None:
@@ -42,118 +30,22 @@ def _require_sound(status: int | None) -> None:
         raise HardwareError("NVDEC met a damaged picture")
 
 
-class _DecoderKey(NamedTuple):
-    """Videos with the same key can reuse one decoder, if it has enough surfaces."""
+class _Naps:
+    """Sleeps while NVDEC works, since the driver's own wait polls ten times a millisecond.
 
-    setup: Setup
-    coded_height: int
-    coded_width: int
+    Waking costs as much as feeding a picture. So naps grow until the queue runs dry in some.
+    """
 
-    @property
-    def output_format(self) -> int:
-        return cuvid.NV12 if self.setup.bits == 8 else cuvid.P016
+    def __init__(self) -> None:
+        self._scale = 1.0
 
-    def decoder_bytes(self, surfaces: int) -> int:
-        picture = self.coded_height * self.coded_width * -(-self.setup.bits // 8) * 3 // 2
-        return _BYTES_BESIDE_SURFACES + (surfaces + _OUTPUTS) * picture
+    def take(self, pixels: int, queued: int) -> None:
+        seconds = _NAP_SECONDS + _NAP_SECONDS_A_PIXEL * pixels
+        time.sleep(seconds * self._scale * queued / _PICTURES_QUEUED)
 
-
-class _Decoder:
-    """A decoder of the driver. It outputs the whole coded picture, so that NVDEC never scales."""
-
-    def __init__(self, kind: _DecoderKey, surfaces: int) -> None:
-        self.kind, self.surfaces, self.bytes = kind, surfaces, kind.decoder_bytes(surfaces)
-        setup, height, width = kind
-        settings = cuvid.DecoderSettings(
-            width=width,
-            height=height,
-            surfaces=surfaces,
-            codec=cuvid.CODECS[setup.codec],
-            chroma=cuvid.CHROMA_420,
-            flags=cuvid.PREFER_ENGINES,
-            bits_over_8=setup.bits - 8,
-            most_width=width,
-            most_height=height,
-            shown_area=(0, 0, width, height),
-            output_format=kind.output_format,
-            output_width=width,
-            output_height=height,
-            outputs=_OUTPUTS,
-        )
-        cuda, nvcuvid, *_ = cuvid.libraries()
-        self.handle, context = c_void_p(), c_void_p()
-        _require(cuda.cuCtxGetCurrent(byref(context)), "start")
-        _require(nvcuvid.cuvidCreateDecoder(byref(self.handle), byref(settings)), "start")
-        self.close = weakref.finalize(self, _destroy, cuda, nvcuvid, context, self.handle)
-        self.close.atexit = False
-
-
-def _destroy(cuda: Any, nvcuvid: Any, context: c_void_p, decoder: c_void_p) -> None:
-    """Sets the CUDA context itself, because garbage collection may call it on any thread."""
-    if not cuda.cuCtxPushCurrent_v2(context):
-        nvcuvid.cuvidDestroyDecoder(decoder)
-        cuda.cuCtxPopCurrent_v2(byref(c_void_p()))
-
-
-class DecoderPool:
-    """Keeps idle decoders, because building one costs as much as decoding a video."""
-
-    def __init__(self, device: int, memory_bytes: int) -> None:
-        self.device, self._memory_bytes = device, memory_bytes
-        self._lock = threading.Lock()
-        self._idle: list[_Decoder] = []
-        self._busy_bytes = 0
-        self._capabilities = functools.cache(cuvid.capabilities)
-
-    def take(self, kind: _DecoderKey, surfaces: int) -> _Decoder:
-        """Raises MemoryError if the busy decoders leave no room for it."""
-        self._require_support(kind)
-        with self._lock:
-            for decoder in reversed(self._idle):
-                if decoder.kind == kind and decoder.surfaces >= surfaces:
-                    self._idle.remove(decoder)
-                    self._busy_bytes += decoder.bytes
-                    return decoder
-            needed = kind.decoder_bytes(surfaces)
-            if self._busy_bytes + needed > self._memory_bytes:
-                raise MemoryError
-            self._busy_bytes += needed
-        try:
-            self.free_idle(_MOST_IDLE_BYTES)
-            return _Decoder(kind, surfaces)
-        except BaseException:
-            with self._lock:
-                self._busy_bytes -= needed
-            raise
-
-    def give_back(self, decoder: _Decoder, *, is_reusable: bool) -> None:
-        """A decoder that has failed can ruin later videos, so it is never used again."""
-        if not is_reusable:
-            decoder.close()
-        with self._lock:
-            self._busy_bytes -= decoder.bytes
-            if is_reusable:
-                self._idle.append(decoder)
-
-    def free_idle(self, most_bytes: int = 0) -> None:
-        evicted = []
-        with self._lock:
-            room = min(most_bytes, self._memory_bytes - self._busy_bytes)
-            while self._idle and sum(decoder.bytes for decoder in self._idle) > room:
-                evicted.append(self._idle.pop(0))
-        for decoder in evicted:
-            decoder.close()
-
-    def _require_support(self, kind: _DecoderKey) -> None:
-        setup, height, width = kind
-        limits = self._capabilities(setup.codec, setup.bits)
-        if not (limits.is_supported and limits.output_formats >> kind.output_format & 1):
-            raise HardwareError(f"this GPU does not decode {setup.bits}-bit {setup.codec}")
-        if height < limits.least_height or width < limits.least_width:
-            raise HardwareError(f"this GPU does not decode such small {setup.codec} frames")
-        is_large = height > limits.most_height or width > limits.most_width
-        if is_large or height * width // 256 > limits.most_macroblocks:
-            raise HardwareError(f"this GPU does not decode such large {setup.codec} frames")
+    def adapt(self, *, ran_dry: bool) -> None:
+        scale = self._scale * (_NAP_SHRINKAGE if ran_dry else _NAP_GROWTH)
+        self._scale = min(max(scale, _LEAST_NAP_SCALE), _MOST_NAP_SCALE)
 
 
 class Nvdec:
@@ -161,11 +53,12 @@ class Nvdec:
 
     def __init__(self, pool: DecoderPool) -> None:
         self._pool, self._launcher = pool, BatchLauncher(pool.device)
+        self._naps = _Naps()
         self._session: _Session | None = None
 
     def begin(self, setup: Setup) -> None:
         kind = _Vp9Session if setup.codec == "vp9" else _Session
-        self._session = kind(setup, self._pool, self._launcher)
+        self._session = kind(setup, self._pool, self._launcher, self._naps)
 
     def decode(self, packets: list[RawPacket | None], keep: set[int]) -> HardwareFrames:
         assert self._session
@@ -190,8 +83,10 @@ class _Session:
     So it gets none, and a picture takes the timestamp of the packet decoded into its surface.
     """
 
-    def __init__(self, setup: Setup, pool: DecoderPool, launcher: BatchLauncher) -> None:
-        self._setup, self._pool, self._launcher = setup, pool, launcher
+    def __init__(
+        self, setup: Setup, pool: DecoderPool, launcher: BatchLauncher, naps: _Naps
+    ) -> None:
+        self._setup, self._pool, self._launcher, self._naps = setup, pool, launcher, naps
         _, self._nvcuvid, self._quick_cuda, self._quick = cuvid.libraries()
         self._stream = c_void_p(launcher.stream.ptr)
         self._mapping = cuvid.Mapping(is_progressive=1, stream=self._stream)
@@ -200,7 +95,6 @@ class _Session:
         self._to_mapping = byref(self._source), byref(self._pitch), byref(self._mapping)
         self._data = cuvid.Data()
         self._to_data = byref(self._data)
-        self._nap = _NAP_SECONDS + _NAP_SECONDS_A_PIXEL * setup.height * setup.width
         self._naps_left = _MOST_NAPS
         self._library = self._quick
         """For decoding and mapping. It releases the GIL unless the last status was "finished"."""
@@ -211,7 +105,7 @@ class _Session:
             "on_display": self._callback(self._on_display),
         }
         self._error: BaseException | None = None
-        self._decoder: _Decoder | None = None
+        self._decoder: Decoder | None = None
         self._handle = c_void_p()
         self._pts: int | None = None
         """The timestamp of the packet that is being parsed, until a picture has taken it."""
@@ -261,7 +155,7 @@ class _Session:
             codec = cuvid.CODECS[self._setup.codec]
             settings = cuvid.ParserSettings(codec=codec, surfaces=1, **self._callbacks)
             status = self._quick.cuvidCreateVideoParser(byref(self._parser), byref(settings))
-            _require(status, "start")
+            require(status, "start")
         # With this flag the picture is decoded within the call, not when the next one begins.
         self._parse(cuvid.END_OF_PICTURE, data)
 
@@ -275,7 +169,7 @@ class _Session:
         status = self._quick.cuvidParseVideoData(self._parser, self._to_data)
         if self._error:
             raise self._error
-        _require(status, "parse a packet")
+        require(status, "parse a packet")
 
     def _callback(self, function: Callable[[int], int]) -> Any:
         """An exception can't pass through the parser, which may also go on after a failure."""
@@ -292,7 +186,7 @@ class _Session:
     def _on_sequence(self, address: int) -> int:
         """Returns how many surfaces the parser may use."""
         sequence, setup = cuvid.Sequence.from_address(address), self._setup
-        kind = _DecoderKey(setup, sequence.height, sequence.width)
+        kind = DecoderKey(setup, sequence.height, sequence.width)
         if self._decoder and kind != self._decoder.kind:
             raise HardwareError("its size changes")
         if (
@@ -319,7 +213,7 @@ class _Session:
             self._hand_over()
         while surface in self._unchecked or len(self._unchecked) >= _PICTURES_QUEUED:
             self._check_oldest()
-        _require(self._library.cuvidDecodePicture(self._handle, c_void_p(address)), "decode")
+        require(self._library.cuvidDecodePicture(self._handle, c_void_p(address)), "decode")
         self._unchecked.append(surface)
         return 1
 
@@ -350,7 +244,7 @@ class _Session:
             _require_sound(self._status_of(surface))
             target, count = self._place_for_copy()
             arguments = c_uint64(target), self._source, c_size_t(count), self._stream
-            _require(self._quick_cuda.cuMemcpyDtoDAsync_v2(*arguments), "copy a picture")
+            require(self._quick_cuda.cuMemcpyDtoDAsync_v2(*arguments), "copy a picture")
         finally:
             # The next mapping is on the same stream, so it can't overtake the copy.
             self._unmap()
@@ -374,7 +268,7 @@ class _Session:
     def _map(self, surface: int, library: Any) -> None:
         """Waits for the picture, and sets `_source` and `_pitch`."""
         status = library.cuvidMapVideoFrame64(self._handle, surface, *self._to_mapping)
-        _require(status, "map a picture")
+        require(status, "map a picture")
 
     def _unmap(self) -> None:
         self._quick.cuvidUnmapVideoFrame64(self._handle, self._source)
@@ -384,7 +278,10 @@ class _Session:
         surface = self._unchecked.popleft()
         while (status := self._status_of(surface)) == cuvid.IN_PROGRESS and self._naps_left:
             self._naps_left -= 1
-            time.sleep(self._nap)
+            queued = len(self._unchecked) + 1
+            self._naps.take(self._setup.height * self._setup.width, queued)
+            if queued == _PICTURES_QUEUED:
+                self._naps.adapt(ran_dry=self._status_of(self._unchecked[-1]) != cuvid.IN_PROGRESS)
         if status == cuvid.IN_PROGRESS:
             # A driver might report only on what has been mapped, so this video takes no more naps.
             self._map(surface, self._nvcuvid)
@@ -407,8 +304,10 @@ class _Vp9Session(_Session):
     headers say which surface is shown. It is shown at once, since VP9 never reorders.
     """
 
-    def __init__(self, setup: Setup, pool: DecoderPool, launcher: BatchLauncher) -> None:
-        super().__init__(setup, pool, launcher)
+    def __init__(
+        self, setup: Setup, pool: DecoderPool, launcher: BatchLauncher, naps: _Naps
+    ) -> None:
+        super().__init__(setup, pool, launcher, naps)
         self._slots: list[int | None] = [None] * VP9_SLOTS
         self._decoded: list[int] = []
         """The surfaces of the packet that is being parsed."""

@@ -1,51 +1,16 @@
 """Decides which videos NVDEC may decode, feeds it, and makes its pictures match software's."""
 
 from collections.abc import Collection, Sequence
-from typing import NamedTuple, Protocol
 
 from vidpack.decode.bitstream import crops_top_or_left
 from vidpack.decode.container import Packet
+from vidpack.decode.nvdec.hardware import Hardware, HardwareError, HardwareFrames, RawPacket, Setup
 from vidpack.decode.nvdec.references import REFERENCES, References
 from vidpack.decode.pictures import NV12, P010
 from vidpack.decode.plan import Decoded
 from vidpack.decode.syntax import Syntax
 from vidpack.recipe.picture import PictureFormat
 from vidpack.transform.picture import DevicePlane, Picture
-
-
-class HardwareError(Exception):
-    """NVDEC refused a video or failed on it. Software takes over."""
-
-
-class Setup(NamedTuple):
-    codec: str
-    height: int
-    width: int
-    bits: int
-
-
-class HardwareFrames(NamedTuple):
-    """The result of one call. It holds plain numbers, which pass between processes fastest."""
-
-    pts: list[int | None]
-    addresses: dict[int, int]
-    """The GPU address of each picture that was asked for, by its pts."""
-    pitch: int
-    luma_bytes: int
-
-
-RawPacket = tuple[int, bytes]
-
-
-class Hardware(Protocol):
-    """One video at a time on NVDEC, in this process or another."""
-
-    def begin(self, setup: Setup) -> None: ...
-
-    def decode(self, packets: list[RawPacket | None], keep: set[int]) -> HardwareFrames:
-        """As PacketDecoder.decode. The planes are valid until the next call."""
-
-    def end(self, *, is_reusable: bool) -> None: ...
 
 
 class HardwareDecoder:

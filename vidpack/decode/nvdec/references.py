@@ -4,6 +4,7 @@ NVDEC's parser puts another picture in the place of a lost reference and reports
 does not say which picture a VP9 packet shows again.
 """
 
+import functools
 from abc import ABC, abstractmethod
 from typing import NamedTuple, TypeVar
 
@@ -49,7 +50,7 @@ class H264References(References):
     def _read_unit(self, packet: bytes, start: int) -> bool:
         kind = packet[start] & 31
         if kind == 7:
-            self._number_bits = h264_sequence(packet[start : start + 2048]).frame_number_bits
+            self._number_bits = _number_bits(packet[start : start + 2048].split(START_CODE)[0])
         if kind not in (1, 5):
             return False
         bits = unit_bits(packet[start : start + 12], 1)
@@ -60,6 +61,11 @@ class H264References(References):
         if packet[start] & 0x60:
             self._last_number = number
         return True
+
+
+@functools.lru_cache(maxsize=64)
+def _number_bits(sequence_parameters: bytes) -> int:
+    return h264_sequence(sequence_parameters).frame_number_bits
 
 
 _ReferenceSet = list[tuple[int, int]]

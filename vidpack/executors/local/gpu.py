@@ -24,7 +24,7 @@ from vidpack.transform.context import use_gpu
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
-    from vidpack.decode.nvdec.decoder import DecoderPool
+    from vidpack.decode.nvdec.pool import DecoderPool
 
 
 def hold_gpu(pool: Channel) -> None:
@@ -39,7 +39,7 @@ def _serve(pool: Channel) -> None:
     started = starter.submit(lambda: start_gpu(asked.result()[0], owns_process=True))
     gc.disable()
     try:
-        from vidpack.decode.nvdec.decoder import DecoderPool
+        from vidpack.decode.nvdec.pool import DecoderPool
         from vidpack.transform.cuda import frame_kernel, import_cupy, load_compiler
 
         opened = starter.submit(lambda: open_gpu(asked.result()[0]))
@@ -114,7 +114,7 @@ def serve_worker(channel: Channel, device: int, decoders: "DecoderPool") -> None
     import numpy as np
 
     from vidpack.decode.nvdec.decoder import Nvdec
-    from vidpack.decode.nvdec.feeder import HardwareError
+    from vidpack.decode.nvdec.hardware import HardwareError, RawPacket, Setup
     from vidpack.transform.cuda import BatchLauncher
 
     cuda, nvdec = BatchLauncher(device), Nvdec(decoders)
@@ -136,17 +136,23 @@ def serve_worker(channel: Channel, device: int, decoders: "DecoderPool") -> None
         pinned.callback(cuda.unpin, buffer)
         return True
 
+    def decode(setup: Setup | None, packets: list[RawPacket | None], keep: set[int]) -> Any:
+        if setup:
+            nvdec.begin(setup)
+        return nvdec.decode(packets, keep)
+
     handlers: dict[str, Callable[..., Any]] = {
         "share": share,
         "run": lambda launch: cuda.run(launch, buffer),
-        "begin": nvdec.begin,
-        "decode": nvdec.decode,
-        "end": lambda is_reusable: nvdec.end(is_reusable=is_reusable),
+        "decode": decode,
     }
     try:
         channel.send(True)
         while True:
             request, *arguments = channel.receive()
+            if request == "end":  # The worker waits for no reply.
+                nvdec.end(is_reusable=arguments[0])
+                continue
             try:
                 reply = handlers[request](*arguments)
             except HardwareError as error:

@@ -30,7 +30,7 @@ _ENDING_SECONDS = 10
 
 class _InProcess(Pipeline):
     def __init__(self, gpu: Gpu, settings: Settings) -> None:
-        from vidpack.decode.nvdec.decoder import DecoderPool
+        from vidpack.decode.nvdec.pool import DecoderPool
         from vidpack.transform.cuda import frame_kernel
 
         super().__init__(None, settings)
@@ -68,7 +68,7 @@ class _InProcess(Pipeline):
 
 
 class LoadingPool(LocalPool):
-    """Make, use and close it on one thread. Its workers inherit the descriptor `arena`.
+    """Make, use and close it on one thread. Its processes inherit the descriptor `arena`.
 
     A task may have any number of `Interim` outcomes before its last one. Each needs an `answer`.
     """
@@ -144,7 +144,8 @@ class LoadingPool(LocalPool):
                 count = min(main.gpu.nvdec_processes, self._cores // 2) - 1
         for _ in range(count):
             self._nvdec_pipelines_started += 1
-            self._pipelines.append(Pipeline(main.device, self._settings, is_nvdec_only=True))
+            extra = Pipeline(main.device, self._settings, self._inherited, is_nvdec_only=True)
+            self._pipelines.append(extra)
 
     def _replacement(self, pipeline: Pipeline) -> Pipeline:
         if not isinstance(pipeline, _InProcess):

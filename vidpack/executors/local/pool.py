@@ -103,7 +103,7 @@ class TaskQueue:
 
 class LocalPool:
     def __init__(self, settings: Settings, inherited: Sequence[int] = ()) -> None:
-        self._settings = settings
+        self._settings, self._inherited = settings, inherited
         self._wakers: list[int] = []
         """Descriptors that end a poll's wait when they can be read."""
         usable = devices.default_workers()
@@ -357,9 +357,8 @@ class LocalPool:
         self._pipelines.insert(place, fresh)
 
     def _replacement(self, pipeline: Pipeline) -> Pipeline:
-        return Pipeline(
-            pipeline.device, self._settings, is_nvdec_only=pipeline.is_nvdec_only, is_restart=True
-        )
+        same = pipeline.device, self._settings, self._inherited
+        return Pipeline(*same, is_nvdec_only=pipeline.is_nvdec_only, is_restart=True)
 
     def _give_up(self, pipeline: Pipeline, cause: str) -> None:
         self._dismantle(pipeline, None)

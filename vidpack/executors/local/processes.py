@@ -96,6 +96,7 @@ class Pipeline:
         self,
         device: int | None,
         settings: Settings,
+        inherited: Sequence[int] = (),
         *,
         is_nvdec_only: bool = False,
         is_restart: bool = False,
@@ -108,7 +109,7 @@ class Pipeline:
         self.failed_starts = 0
         """How many starts in a row failed before this one."""
         if device is not None:
-            self._gpu_process, self.channel = start_process(GPU_PROCESS)
+            self._gpu_process, self.channel = start_process(GPU_PROCESS, inherited)
             self.channel.send((device, settings.recipe.dtype, is_restart))
 
     @property

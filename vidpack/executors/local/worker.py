@@ -20,7 +20,7 @@ from numpy.typing import NDArray
 
 from vidpack.children import Channel, die_with, readable
 from vidpack.decode.decoding import Decoding
-from vidpack.decode.nvdec.feeder import HardwareFrames, RawPacket, Setup
+from vidpack.decode.nvdec.hardware import HardwareFrames, RawPacket, Setup
 from vidpack.errors import PeerGone
 from vidpack.executors import Notice
 from vidpack.executors.local.watchdog import Pulse
@@ -82,6 +82,7 @@ class OverlappedWrites(Writes):
         # A plain queue costs less than a future for each frame.
         self._due: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
         self._errors: list[BaseException] = []
+        self._may_be_writing = False
         threading.Thread(target=self._write_all, daemon=True).start()
 
     def _write_all(self) -> None:
@@ -94,13 +95,17 @@ class OverlappedWrites(Writes):
     def start(self, write: Callable[[], None]) -> None:
         if self._errors:
             self.finish()
+        self._may_be_writing = True
         self._due.put(write)
 
     def wait(self) -> None:
+        if not self._may_be_writing:
+            return
         written = threading.Event()
         self._due.put(written.set)
         with self._monitor.during(Stage.WRITE):
             written.wait()
+        self._may_be_writing = False
 
     def finish(self) -> None:
         self.wait()
@@ -116,6 +121,7 @@ class GpuClient:
         self._channel, self._monitor, self._writes = channel, monitor, writes
         self._buffer: NDArray[np.uint8] = np.empty(0, np.uint8)
         self._is_connected = False
+        self._unsent: Setup | None = None
         self.notices: set[Notice] = set()
 
     def buffer(self, count: int) -> NDArray[np.uint8]:
@@ -139,14 +145,16 @@ class GpuClient:
         self._call(Stage.GPU, "run", launch)
 
     def begin(self, setup: Setup) -> None:
-        self._call(Stage.NVDEC, "begin", setup)
+        """The setup goes with the first packets, because each exchange wakes two processes."""
+        self._unsent = setup
 
     def decode(self, packets: list[RawPacket | None], keep: set[int]) -> HardwareFrames:
-        frames: HardwareFrames = self._call(Stage.NVDEC, "decode", packets, keep)
+        setup, self._unsent = self._unsent, None
+        frames: HardwareFrames = self._call(Stage.NVDEC, "decode", setup, packets, keep)
         return frames
 
     def end(self, *, is_reusable: bool) -> None:
-        self._call(Stage.NVDEC, "end", is_reusable)
+        self._channel.send(("end", is_reusable))
 
     def _call(self, stage: Stage, *request: Any, descriptors: Sequence[int] = ()) -> Any:
         if not self._is_connected:

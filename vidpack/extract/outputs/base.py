@@ -13,7 +13,7 @@ from vidpack.dataset.schema import Columns
 from vidpack.dataset.staging import Places, StagedRows, Stager
 from vidpack.dataset.store import Store
 from vidpack.extract.pieces import divide
-from vidpack.extract.rows import Pictures, make_rows
+from vidpack.extract.rows import Pictures, Sink, make_rows
 from vidpack.extract.shortfalls import Shortfall
 from vidpack.extract.tasks import STREAMS_A_CORE, Converted, Piece, Tools
 from vidpack.recipe.base import BaseRecipe
@@ -31,7 +31,7 @@ if TYPE_CHECKING:
 RecipeT = TypeVar("RecipeT", bound=BaseRecipe)
 
 
-class StagingSink:
+class StagingSink(Sink):
     """Stages the rows of a video or of a piece, by copying each frame into those that show it."""
 
     def __init__(self, stager: Stager, tools: Tools) -> None:

@@ -6,7 +6,6 @@ from typing import Any
 from vidpack.load.batch import Row
 from vidpack.load.epochs import Pick
 from vidpack.load.feeds.video_input import VideoInput
-from vidpack.load.feeds.video_job import Arena
 from vidpack.load.feeds.video_stream import LoadedClip, Mark, VideoStream
 from vidpack.load.memory import BatchBuffer
 from vidpack.load.shaped import ShapedMemory
@@ -25,9 +24,8 @@ class VideoFiller:
         self._stream, self._videos, self._recipe = stream, videos, recipe
         self._cuda = None if gpu is None else BatchLauncher(gpu)
         self._memory = ShapedMemory(gpu)
-        self._is_pinned: dict[int, bool] = {}
-        self._has_ended = False
-        self._arena: Arena | None = stream.start(recipe)
+        self._has_ended = self._has_told = False
+        self._arena, self._pinned = stream.start(recipe)
 
     def fill(
         self, picks: Sequence[Pick], draws: Draws, buffer: BatchBuffer, first_row: int
@@ -39,11 +37,7 @@ class VideoFiller:
             return self._fill(len(picks), clips, first_row)
 
     def close(self) -> None:
-        arena, self._arena = self._arena, None
-        del self._memory
-        for slot, is_pinned in self._is_pinned.items():
-            if self._cuda and arena and is_pinned:
-                self._cuda.unpin(arena.bytes(slot, clip_bytes(self._recipe)))
+        del self._memory, self._arena, self._pinned
 
     def _fill(self, due: int, clips: Any, first_row: int) -> list[Row]:
         rows: list[Row] = []
@@ -77,25 +71,18 @@ class VideoFiller:
         return self._videos.row(video, clip, own)
 
     def _copy(self, slot: int, recipe: Recipe, clips: Any, row: int) -> None:
-        assert self._arena
         if not self._cuda:
             clips[row] = self._arena.clip(slot, recipe)
             return
-        source = self._arena.bytes(slot, clip_bytes(recipe))
-        # Pinning would commit the whole of a slot that clips of several shapes seldom fill.
-        if slot not in self._is_pinned and self._recipe.has_one_shape:
-            self._is_pinned[slot] = self._pin(self._cuda, source)
-        target = clips.data + row * source.nbytes
-        target.copy_from_host_async(source.ctypes.data, source.nbytes, self._cuda.stream)
-
-    def _pin(self, cuda: BatchLauncher, memory: Any) -> bool:
-        try:
-            cuda.pin(memory)
-        except RuntimeError:
-            if all(self._is_pinned.values()):
+        count = clip_bytes(recipe)
+        if self._pinned:
+            source = self._pinned.address(slot)
+            if self._pinned.has_failed and not self._has_told:
+                self._has_told = True
                 Listener().note("memory can't be pinned, so GPU copies are slower")
-            return False
-        return True
+        else:
+            source = self._arena.bytes(slot, count).ctypes.data
+        (clips.data + row * count).copy_from_host_async(source, count, self._cuda.stream)
 
     def _give_back(self, slots: list[int]) -> None:
         """Waits until the slots have been copied, returns them, and empties the list."""

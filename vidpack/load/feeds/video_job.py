@@ -1,11 +1,9 @@
 """A worker's part in loading videos: it renders rows of one video into the loader's memory."""
 
-import contextlib
 import functools
 import itertools
-import mmap
 from collections.abc import Callable, Generator, Sequence
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,10 +13,9 @@ from vidpack.dataset.schema import Columns
 from vidpack.dataset.staging import Places
 from vidpack.decode import Numbered
 from vidpack.decode.bitstream import Unplannable
-from vidpack.errors import VideoError
 from vidpack.extract.convert import last_divided
 from vidpack.extract.pieces import divide
-from vidpack.extract.rows import make_rows
+from vidpack.extract.rows import Sink, make_rows
 from vidpack.extract.sampled import SampledVideo
 from vidpack.extract.tasks import (
     Divided,
@@ -30,56 +27,17 @@ from vidpack.extract.tasks import (
     Tools,
 )
 from vidpack.load.epochs import Pick
-from vidpack.recipe.describe import size_in_words
+from vidpack.load.feeds.arena import Arena, Slots
 from vidpack.recipe.draws import Draws
 from vidpack.recipe.recipe import Recipe, clip_bytes, clip_shape
 from vidpack.recipe.sampling import Sample, filled_up
 from vidpack.recipe.shapes import Shape
 from vidpack.recipe.timeline import FrameNumbers
-from vidpack.transform.view import Rendered
+from vidpack.transform.batch import BatchRenderer
+from vidpack.transform.view import Rendered, ViewedPicture
 
 FEWER_CLIPS = "it has fewer clips than when they were counted"
-_MADV_POPULATE_WRITE = 23
 _MOST_UNFINISHED_BYTES = 2 * 2**30
-_SLACK_BYTES, _LARGEST_SLOT_BYTES = 16 * 2**20, 8 * 2**30
-
-
-class Slots(Protocol):
-    def clip(self, slot: int, recipe: Recipe) -> NDArray[Any]:
-        """The slot's memory, for a clip of this recipe, which has one shape."""
-
-
-class Arena:
-    """Shared memory with a slot for each clip. Its pages take no memory until they are used."""
-
-    def __init__(self, descriptor: int, recipe: Recipe) -> None:
-        self._stride = self.slot_bytes(recipe)
-        self._memory = mmap.mmap(descriptor, 0)
-        self._mapped: dict[int, int] = {}
-
-    @staticmethod
-    def slot_bytes(recipe: Recipe) -> int:
-        count = clip_bytes(recipe)
-        if not recipe.has_one_shape:
-            # Rounding to whole patches can take a narrow picture past its budget.
-            count = min(2 * count + _SLACK_BYTES, _LARGEST_SLOT_BYTES)
-        return -(-count // mmap.PAGESIZE) * mmap.PAGESIZE
-
-    def bytes(self, slot: int, count: int) -> NDArray[np.uint8]:
-        if count > self._stride:
-            raise VideoError(
-                f"its clip would take {size_in_words(count)}, which is too much: "
-                "lower max_frames, min_pixels or max_pixels"
-            )
-        if self._mapped.get(slot, 0) < count:
-            self._mapped[slot] = count
-            # From Linux 5.14 on, this one call saves a page fault for every page of the slot.
-            with contextlib.suppress(OSError):
-                self._memory.madvise(_MADV_POPULATE_WRITE, slot * self._stride, count)
-        return np.frombuffer(self._memory, np.uint8, count, slot * self._stride)
-
-    def clip(self, slot: int, recipe: Recipe) -> NDArray[Any]:
-        return self.bytes(slot, clip_bytes(recipe)).view(recipe.dtype).reshape(clip_shape(recipe))
 
 
 _inherited_arena = functools.cache(Arena)
@@ -204,13 +162,11 @@ def _renumbered(picks: Sequence[Pick], before: Sample, now: Sample) -> list[Pick
     return [pick._replace(row=rows[view]) for pick, view in views if view in rows]
 
 
-class _SlotSink:
+class _SlotSink(Sink):
     """Collects frames into clips, and finishes the clips in order.
 
     A clip that has no slot yet is begun in the worker's own memory, and copied later.
     """
-
-    checksummed_blocks = 0
 
     def __init__(self, job: VideoJob, task: LoadTask, tools: Tools) -> None:
         self._job, self._item, self._tools = job, task.item, tools
@@ -258,19 +214,32 @@ class _SlotSink:
             shapes = (Shape(seq, (h, w)) for seq, h, w in self._due["shape"].tolist())
             self._recipes = list(map(self._recipe.for_shape, shapes))
         self._missing = [recipe.seq for recipe in self._recipes]
-        self._clips: dict[int, NDArray[Any]] = {}
+        self._early: dict[int, NDArray[Any]] = {}
+        """The clips that were begun before they had slots."""
         return self._due
+
+    def render(self, jobs: list[ViewedPicture], places: list[Places], tools: Tools) -> None:
+        if jobs and (slots := self._slots.pinnable) and isinstance(tools.renderer, BatchRenderer):
+            tools.writes.finish()
+            rows = {row for uses in places for row, _ in uses}
+            found = {row: slot for row in rows if (slot := self._slot_of(row)) is not None}
+            if len(found) == len(rows):
+                in_slots = [[(found[row], step) for row, step in uses] for uses in places]
+                tools.renderer.render_into(slots, jobs, in_slots)
+                for uses in places:
+                    self._count_frame(uses)
+                return
+        super().render(jobs, places, tools)
 
     def put(self, rendered: Rendered, places: list[Places]) -> None:
         for frame, uses in zip(rendered.frames, places, strict=True):
-            self._put_frame(frame, uses)
-            self._tools.monitor.tick()
+            for row, step in uses:
+                self._memory_for(row).swapaxes(0, self._time_axis)[step] = frame
+            self._count_frame(uses)
 
-    def _put_frame(self, frame: NDArray[Any], places: Places) -> None:
-        for row, step in places:
-            if row not in self._clips:
-                self._clips[row] = self._memory_for(self._origin + row, self._recipes[row])
-            self._clips[row].swapaxes(0, self._time_axis)[step] = frame
+    def _count_frame(self, places: Places) -> None:
+        self._tools.monitor.tick()
+        for row, _ in places:
             self._missing[row] -= 1
         while (row := self._next - self._origin) < len(self._missing) and not self._missing[row]:
             self._finish(row)
@@ -279,19 +248,27 @@ class _SlotSink:
     def _next(self) -> int:
         return self._job.done + len(self._finished)
 
-    def _memory_for(self, number: int, recipe: Recipe) -> NDArray[Any]:
-        job = self._job
-        if number - job.done < len(job.slots):
-            return self._slots.clip(job.slots[number - job.done], recipe)
-        return np.empty(clip_shape(recipe), recipe.dtype)
+    def _slot_of(self, row: int) -> int | None:
+        """The slot that the row's frames go to, if they go to one."""
+        place = self._origin + row - self._job.done
+        has_slot = place < len(self._job.slots) and row not in self._early
+        return self._job.slots[place] if has_slot else None
+
+    def _memory_for(self, row: int) -> NDArray[Any]:
+        recipe = self._recipes[row]
+        if (slot := self._slot_of(row)) is not None:
+            return self._slots.clip(slot, recipe)
+        if row not in self._early:
+            self._early[row] = np.empty(clip_shape(recipe), recipe.dtype)
+        return self._early[row]
 
     def _finish(self, row: int) -> None:
         if len(self._finished) == len(self._job.slots):
             self._hand_over()
-        clip, slot = self._clips.pop(row), self._job.slots[len(self._finished)]
+        slot = self._job.slots[len(self._finished)]
         recipe, repeat = self._recipes[row], int(self._due["repeat"][row])
-        if clip.flags.owndata:
-            self._slots.clip(slot, recipe)[:] = clip
+        if row in self._early:
+            self._slots.clip(slot, recipe)[:] = self._early.pop(row)
         shape = Shape(recipe.seq, recipe.size)
         self._finished.append(SlotClip(slot, repeat, facts_of(self._due, row), shape))
 

@@ -28,11 +28,13 @@ class _Slots(NamedTuple):
 
     batch: Any
     own: dict[int, NDArray[Any]]
+    pinnable: None = None
 
     def clip(self, slot: int, recipe: Recipe) -> Any:
         if self.batch is not None:
             return self.batch[slot]
-        self.own[slot] = np.empty((1, *clip_shape(recipe)), recipe.dtype)
+        if slot not in self.own or self.own[slot].shape[1:] != clip_shape(recipe):
+            self.own[slot] = np.empty((1, *clip_shape(recipe)), recipe.dtype)
         return self.own[slot][0]
 
 

@@ -36,13 +36,15 @@ from vidpack.extract.tasks import (
     Task,
 )
 from vidpack.load.epochs import MOST_SPARES, Pick, Spares
+from vidpack.load.feeds.arena import Arena
 from vidpack.load.feeds.video_input import VideoInput
-from vidpack.load.feeds.video_job import FEWER_CLIPS, Arena, SlotClip, VideoJob
+from vidpack.load.feeds.video_job import FEWER_CLIPS, SlotClip, VideoJob
 from vidpack.load.ranks import find_host
 from vidpack.recipe.draws import Draws
 from vidpack.recipe.recipe import Recipe, clip_bytes
 from vidpack.run.report import Listener
 from vidpack.sources.archives.read_ahead import ReadAhead
+from vidpack.transform.slots import PinnedSlots, pinned_slots
 
 _BYTES_A_WORKER, _FEWEST_BYTES = 128 * 2**20, 512 * 2**20
 _FEWEST_SLOTS, _MOST_SLOTS = 4, 1024
@@ -159,7 +161,7 @@ class VideoStream:
         self._is_stopped = False
         self._thread = threading.Thread(target=self._run, name="vidpack-videos", daemon=True)
 
-    def start(self, recipe: Recipe) -> Arena:
+    def start(self, recipe: Recipe) -> tuple[Arena, PinnedSlots | None]:
         """Starts rendering clips of `recipe`, and returns the memory that they will be in."""
         self._settings = self._settings._replace(recipe=recipe)
         slots = _slot_count(recipe, self._settings.workers or 1)
@@ -175,11 +177,14 @@ class VideoStream:
             opened.callback(os.close, self._descriptor)
             os.ftruncate(self._descriptor, slots * Arena.slot_bytes(recipe))
             arena = Arena(self._descriptor, recipe)
+            pinned = (
+                self._gpu and arena.pinnable and pinned_slots(*arena.pinnable, self._gpu.number)
+            )
             if not self._is_stopped:
                 self._waker = os.eventfd(0, os.EFD_CLOEXEC | os.EFD_NONBLOCK)
                 self._thread.start()
                 opened.pop_all()
-        return arena
+        return arena, pinned
 
     def give_back(self, slots: Sequence[int]) -> None:
         self._returned_slots.extend(slots)
