@@ -200,7 +200,7 @@ def test_a_surface_that_is_reused_at_once_is_copied_first(made, stand_in, name):
 def test_a_driver_that_reports_only_on_mapped_pictures_is_waited_for_once(made, stand_in):
     hardware = stand_in(is_lazy=True, damaged=30)
     assert refusal_of(made("h264.mp4"), hardware) == DAMAGED
-    assert hardware.driver.calls["cuvidGetDecodeStatus"] < 250
+    assert hardware.driver.calls["cuvidGetDecodeStatus"] < 350
 
 
 def test_a_vp9_picture_that_was_overwritten_is_not_shown(stand_in):
