@@ -11,6 +11,7 @@ import subprocess
 import sys
 import tempfile
 import threading
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
@@ -287,6 +288,19 @@ def test_gops_are_decoded_side_by_side_and_leave_no_thread(video, threads_opened
     assert not [each for each in left if thread_name(each).startswith("av:")]
 
 
+@pytest.mark.parametrize("name", ["gops.mp4", "old.avi", "cut.mkv"])
+def test_a_call_keeps_neither_the_video_nor_the_clip(folder, name):
+    data = (folder / name).read_bytes()
+    vidpack.read(folder / name, **PLAIN)
+    before = sys.getrefcount(data)
+    gc.disable()
+    try:
+        clip = weakref.ref(vidpack.read(data, workers=1, **PLAIN)[0])
+        assert (clip(), sys.getrefcount(data)) == (None, before)
+    finally:
+        gc.enable()
+
+
 def thread_name(number):
     try:
         with open(f"/proc/self/task/{number}/comm") as file:
@@ -370,6 +384,13 @@ for row in 0, 1:
     for choice in "nvdec", "software", "auto", "nvdec":
         clip, _ = vidpack.read(f"{folder}/{dataset.info(row).path}", decoder=choice, **recipe)
         assert clip.get().tobytes() == dataset[row][0].tobytes(), (row, choice)
+import cupy, weakref
+blocks, allocate = weakref.WeakSet(), cupy.cuda.Memory
+cupy.cuda.Memory = lambda size: blocks.add(block := allocate(size)) or block
+clips = [vidpack.read(f"{folder}/short.mp4", **recipe)[0] for _ in range(40)]
+held = len(blocks)
+del clips
+assert len(blocks) <= held - 8
 print(len(made))
 """
 

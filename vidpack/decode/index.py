@@ -83,14 +83,14 @@ def index_video(container: Container, tick: Tick) -> Index:
         if container.format == "avi":
             raise Unplannable("AVI has no timestamps")
     except Unplannable as error:
-        fault = error
+        fault = _without_traceback(error)
     facts, held, clean = array("q"), [], []
     for packet in container.packets():
         tick()
         try:
             classes.extend(() if fault else _classify(packet, syntax, container.extradata))
         except Unplannable as error:
-            fault = error
+            fault = _without_traceback(error)
         if packet.is_keyframe and syntax.is_start(bytes(packet)):
             clean.append(len(facts) // 8)
         pts, dts = packet.pts, packet.dts
@@ -149,6 +149,11 @@ def _is_join(container: Container, pts: Integers, keyframes: NDArray[np.bool_], 
     steps = np.diff([*before[-16:], keyframe])
     is_new_clock = keyframe <= before[-1] or _clock_jumps(steps[-1:], container).any()
     return bool(is_new_clock or steps.max() <= 1.5 * np.median(steps))
+
+
+def _without_traceback(error: Unplannable) -> Unplannable:
+    """A kept traceback would hold the callers' videos and clips until Python collects garbage."""
+    return type(error)(*error.args)
 
 
 def timing_objection(

@@ -107,11 +107,15 @@ class BatchMemory:
         gpu: int | None,
         *,
         is_private: bool = False,
+        most_idle: int | None = None,
     ) -> None:
-        """`shape` is a clip's. Private arrays stay in the loader, where no model reads them."""
+        """`shape` is a clip's. Private arrays stay in the loader, where no model reads them.
+
+        Memory that is dropped while `most_idle` arrays' memory is waiting for reuse is freed.
+        """
         self._shape, self._dtype, self._gpu = shape, np.dtype(dtype), gpu
         self._bytes, self._is_private = batch * math.prod(shape) * self._dtype.itemsize, is_private
-        self._free: deque[Any] = deque()
+        self._free: deque[Any] = deque(maxlen=most_idle)
         self._cupy: Any = None if gpu is None else import_cupy()
 
     def allocate(self, buffer: BatchBuffer) -> None:

@@ -30,7 +30,7 @@ from vidpack.transform.cpu_threads import ThreadedRenderer
 from vidpack.transform.cuda import BatchLauncher
 from vidpack.transform.view import Renderer
 
-_SHAPES_KEPT = 4
+_SHAPES_KEPT, _CLIPS_KEPT = 4, 32
 
 
 class Device:
@@ -73,7 +73,8 @@ class _GpuDevice(Device):
         self.gpu, self.engines = gpu, min(gpu.nvdec_engines, gpu.nvdec_streams)
         self._decoders = DecoderPool(gpu.number, gpu.decoder_bytes)
         self._idle: deque[_Lane] = deque()
-        self._memory, self._lock = functools.lru_cache(_SHAPES_KEPT)(BatchMemory), threading.Lock()
+        memory = functools.partial(BatchMemory, most_idle=_CLIPS_KEPT)
+        self._memory, self._lock = functools.lru_cache(_SHAPES_KEPT)(memory), threading.Lock()
 
     @contextlib.contextmanager
     def lane(self, threads: int, *, on_nvdec: bool = False) -> Iterator[tuple[Renderer, Decoding]]:
