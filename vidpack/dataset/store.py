@@ -20,6 +20,7 @@ from vidpack.storage import Location
 
 CHECKSUMS = "checksums.bin"
 LISTINGS = "archive-listings"
+"""A folder beside the ledger. It belongs to no store, so every rebuild carries it over."""
 BEYOND_REPAIR = ": restore it, or make it again with --overwrite"
 
 

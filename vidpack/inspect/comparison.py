@@ -11,17 +11,11 @@ from pathlib import Path
 from vidpack.dataset.cache.source import is_frame_folder
 from vidpack.dataset.formats import open_store
 from vidpack.dataset.ledger import FAILED, Entry, Ledger, read_origin
-from vidpack.dataset.schema import Header
 from vidpack.dataset.store import Store
 from vidpack.errors import DatasetError, UsageError, VideoError, VidpackError
 from vidpack.file import is_partial
-from vidpack.inspect.footage import shared_footage
-from vidpack.inspect.scan import ScanTarget
 from vidpack.inspect.target import Facts, StoreTarget, Target
-from vidpack.labels.classes import ids_by_name
-from vidpack.labels.names import composed
 from vidpack.paths import is_url
-from vidpack.recipe.resolve import differing_options
 from vidpack.run.remembered import made_with
 from vidpack.sources import Source
 from vidpack.sources.folder import discover
@@ -42,45 +36,13 @@ Paths = dict[str, None]
 
 def compare(target: Target, other: Target) -> Facts:
     ours, theirs = target.stored_rows("--against"), other.stored_rows("--against")
-    headers = ours.store.header, theirs.store.header
-    if isinstance(ours, ScanTarget) != isinstance(theirs, ScanTarget):
-        raise UsageError("--against compares a scan only with a scan: give two, or two datasets")
-    found = _overlap(_Side(ours), _Side(theirs))
-    if isinstance(ours, ScanTarget) and isinstance(theirs, ScanTarget):
-        found |= {"footage": shared_footage(ours.scan, theirs.scan), "classes": [], "recipe": {}}
-    else:
-        found |= {"classes": _class_clashes(*headers), "recipe": _recipe_clashes(*headers)}
-    return {"path": str(theirs.path), "ok": not any(found.values()), **found}
-
-
-def _class_clashes(ours: Header, theirs: Header) -> list[Facts]:
-    """One class list may be longer than the other, unless both are multi-label."""
-    lists = ours.classes, theirs.classes
-    ids = [ids_by_name(classes) for classes in lists]
-    clashes = []
-    for number in range(max(map(len, lists))):
-        names = [classes[number] if number < len(classes) else None for classes in lists]
-        # A class whose name is only its id agrees with any name.
-        named = {composed(name) for name in names if name and name != str(number)}
-        has_moved = any(
-            name and other.get(composed(name), number) != number
-            for name, other in zip(names, reversed(ids), strict=True)
+    if ours.comparable_as != theirs.comparable_as:
+        raise UsageError(
+            f"--against can't compare a {ours.comparable_as} with a {theirs.comparable_as}: give "
+            "two of a kind"
         )
-        widens = None in names and ours.multi_label and theirs.multi_label
-        if len(named) > 1 or (has_moved and names[0] != names[1]) or widens:
-            clashes.append({"id": number, "name": names[0], "other_name": names[1]})
-    return clashes
-
-
-def _recipe_clashes(ours: Header, theirs: Header) -> Facts:
-    """Recipes are compared only if the same command made both."""
-    clashes = {}
-    if ours.recipe.command == theirs.recipe.command:
-        names = (name for name in differing_options(ours.recipe, theirs.recipe) if name != "split")
-        clashes = {name: [ours.recipe.get(name), theirs.recipe.get(name)] for name in names}
-    if ours.multi_label != theirs.multi_label:
-        clashes["multi_label"] = [ours.multi_label, theirs.multi_label]
-    return clashes
+    found = _overlap(_Side(ours), _Side(theirs)) | ours.clashes_with(theirs)
+    return {"path": str(theirs.path), "ok": not any(found.values()), **found}
 
 
 @dataclass

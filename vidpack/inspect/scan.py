@@ -11,6 +11,7 @@ from PIL import Image
 from vidpack.dataset.scan.derived import Summary, tally
 from vidpack.dataset.scan.reader import Scan
 from vidpack.inspect.drawing import Strip, fitted, frame_notes, spread
+from vidpack.inspect.footage import shared_footage
 from vidpack.inspect.target import Facts, Line, StoreTarget
 from vidpack.recipe.describe import counted, shots_in_words
 from vidpack.shots.shots import shots_in, thumbnail
@@ -21,6 +22,7 @@ class ScanTarget(StoreTarget):
     """Each row is a video's record, which `read` gives as a grey clip of one frame a second."""
 
     counted_noun, channel_names = "video", ("grey",)
+    comparable_as = "scan"
 
     def __init__(self, folder: Location, shard: Location | None = None) -> None:
         super().__init__(folder, shard)
@@ -35,6 +37,10 @@ class ScanTarget(StoreTarget):
 
     def summary(self, *, is_damaged: bool = False) -> Facts:
         return super().summary(is_damaged=is_damaged) | {"layout": None}
+
+    def clashes_with(self, other: StoreTarget) -> Facts:
+        footage = shared_footage(self.scan, Scan(other.store, other.ledger))
+        return {"footage": footage, "classes": [], "recipe": {}}
 
     def _class_counts(self) -> Facts:
         stored = Summary.read(self.scan)

@@ -15,6 +15,7 @@ from vidpack.dataset.ledger import DAMAGED, FAILED, LEDGER, OK, SKIPPED, Entry, 
 from vidpack.dataset.swap_detector import swap_detector_of
 from vidpack.dataset.verify import find_faults, owners, videos_in
 from vidpack.errors import UsageError
+from vidpack.inspect.clashes import class_clashes, recipe_clashes
 from vidpack.inspect.drawing import Strip
 from vidpack.paths import storage_of
 from vidpack.recipe.describe import counted, describe
@@ -102,6 +103,9 @@ class Target(ABC):
 class StoreTarget(Target):
     """All the rows of a store, or those of one of its shards."""
 
+    comparable_as = "dataset"
+    """--against compares only targets that agree on this."""
+
     def __init__(self, folder: Location, shard: Location | None) -> None:
         self._swap_detector, self.store = swap_detector_of(folder), open_store(folder)
         self.path, self.is_shard = shard or folder, bool(shard)
@@ -121,6 +125,11 @@ class StoreTarget(Target):
 
     def stored_rows(self, flag: str) -> "StoreTarget":
         return self
+
+    def clashes_with(self, other: "StoreTarget") -> Facts:
+        """What --against finds besides the videos that both have."""
+        headers = self.store.header, other.store.header
+        return {"classes": class_clashes(*headers), "recipe": recipe_clashes(*headers)}
 
     def require_unreplaced(self) -> None:
         self._swap_detector.require_unreplaced()

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from vidpack.dataset.files import replace_files
 from vidpack.dataset.ledger import Entry, Origin
+from vidpack.dataset.store import LISTINGS
 from vidpack.dataset.swap import LockedFolder, remove
 from vidpack.errors import UsageError
 from vidpack.paths import on_disk
@@ -24,9 +25,6 @@ from vidpack.sources.kinds import (
     suffix_of,
 )
 from vidpack.storage import Location
-
-LISTINGS = "archive-listings"
-"""A folder beside the ledger. It belongs to no store, so every rebuild carries it over."""
 
 
 def search_for(

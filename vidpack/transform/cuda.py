@@ -12,12 +12,10 @@ from numpy.typing import NDArray
 from vidpack.errors import DeviceError
 from vidpack.transform.batch import KernelCall, Launch
 from vidpack.transform.context import use_gpu
-from vidpack.transform.kernels import load_kernel
+from vidpack.transform.kernels import CUDA_TYPES, load_kernel
 from vidpack.transform.slots import PinnedSlots, pinned_slots
 
 _DEVICE_TO_HOST = 2
-
-_CUDA_TYPES = {"float32": "float", "float16": "f16", "uint8": "u8"}
 
 
 @functools.cache
@@ -41,7 +39,7 @@ def load_compiler() -> None:
 
 
 def frame_kernel(name: str, dtype: str) -> Any:
-    return load_kernel(f"{name}.cu", name, f"OUTPUT={_CUDA_TYPES[dtype]}")
+    return load_kernel(f"{name}.cu", name, f"OUTPUT={CUDA_TYPES[dtype]}")
 
 
 def enqueue(calls: Iterable[KernelCall], dtype: str, batch: int, output: int, stream: Any) -> None:

@@ -11,7 +11,7 @@ from vidpack.dataset.store import BEYOND_REPAIR, CHECKSUMS, Store
 from vidpack.errors import DatasetError
 from vidpack.storage import Location
 
-DEFAULT_FORMAT, CACHE_FORMAT, CUT_FORMAT = "zarr", "cache", "cut"
+DEFAULT_FORMAT, CACHE_FORMAT, CUT_FORMAT = "zarr", JpegStore.format, Mp4Store.format
 # The npy format claims any folder with a manifest, so it is tried last.
 STORES: dict[str, type[Store]] = {
     CACHE_FORMAT: JpegStore,

@@ -20,7 +20,7 @@ from numpy.typing import NDArray
 from vidpack.dataset import files
 from vidpack.dataset.cut.encoding import StagedVideos
 from vidpack.dataset.cut.records import FILE_STEM, METADATA, CutFile, caption_file, files_in
-from vidpack.dataset.formats.npy import BESIDE_THE_ARRAYS, MANIFEST, ManifestStore
+from vidpack.dataset.formats.npy import BESIDE_THE_ARRAYS, MANIFEST, NamedStore
 from vidpack.dataset.ledger import Entry, Ledger
 from vidpack.dataset.schema import Columns, Header, stored_header
 from vidpack.dataset.staging import ClipLocation
@@ -40,8 +40,8 @@ class Totals(NamedTuple):
     metadata_crc32c: int = 0
 
 
-class Mp4Store(ManifestStore):
-    suffix = "-cut"
+class Mp4Store(NamedStore):
+    format, suffix = "cut", "-cut"
     own_files = re.compile(rf"{FILE_STEM}\.(mp4|txt)|{re.escape(METADATA)}|{BESIDE_THE_ARRAYS}")
     stager = StagedVideos
 
@@ -54,19 +54,16 @@ class Mp4Store(ManifestStore):
         return header
 
     @classmethod
-    def claims(cls, folder: Location) -> bool:
-        if not super().claims(folder):
-            return False
-        try:
-            return bool(files.read_json(folder / MANIFEST)["format"] == "cut")
-        except (DatasetError, LookupError, TypeError):
-            return (folder / METADATA).exists()
+    def telltale_files(cls) -> Sequence[str]:
+        return [METADATA]
 
     @classmethod
     def open(cls, folder: Location) -> "Mp4Store":
         manifest = files.read_json(folder / MANIFEST, BEYOND_REPAIR)
         parse = functools.partial(parse_stored, known=CUT_OPTIONS, resolve=CutRecipe.of)
-        header = stored_header(folder, "cut", manifest, parse, multi_label=manifest["multi_label"])
+        header = stored_header(
+            folder, cls.format, manifest, parse, multi_label=manifest["multi_label"]
+        )
         return cls(folder, header, Totals(*(int(manifest[name]) for name in Totals._fields)))
 
     def create(self) -> None:

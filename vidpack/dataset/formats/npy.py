@@ -6,9 +6,10 @@ import itertools
 import json
 import os
 import re
+from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 from numpy.typing import NDArray
 
@@ -78,6 +79,26 @@ class ManifestStore(Store):
         items = (self.header.attributes() | layout).items()
         text = ",\n".join(f' "{key}": {json.dumps(value)}' for key, value in items)
         files.replace_files({self.folder / name: f"{{\n{text}\n}}\n".encode()}, self.folder)
+
+
+class NamedStore(ManifestStore):
+    """A format that its manifest names. That of npy shards names none."""
+
+    format: ClassVar[str]
+
+    @classmethod
+    @abstractmethod
+    def telltale_files(cls) -> Sequence[str]:
+        """The files that show the format if the manifest is damaged."""
+
+    @classmethod
+    def claims(cls, folder: Location) -> bool:
+        if not super().claims(folder):
+            return False
+        try:
+            return bool(files.read_json(folder / MANIFEST)["format"] == cls.format)
+        except (DatasetError, LookupError, TypeError):
+            return all((folder / name).exists() for name in cls.telltale_files())
 
 
 class NpyStore(ManifestStore):

@@ -67,8 +67,7 @@ class StagedBytes(Stager):
         ]
 
 
-class PackedStore(npy.ManifestStore):
-    format: ClassVar[str]
+class PackedStore(npy.NamedStore):
     shard_stem: ClassVar[str]
     parse_recipe: ClassVar[Callable[[Mapping[str, Any]], BaseRecipe]]
     stager = StagedBytes
@@ -91,13 +90,8 @@ class PackedStore(npy.ManifestStore):
         return replace(header, shard_bytes=int(shard_size or npy.SHARD_BYTES))
 
     @classmethod
-    def claims(cls, folder: Location) -> bool:
-        if not super().claims(folder):
-            return False
-        try:
-            return bool(files.read_json(folder / MANIFEST)["format"] == cls.format)
-        except (DatasetError, LookupError, TypeError):
-            return all((folder / name).exists() for name in (cls.shard_name(0), f"{OFFSETS}.npy"))
+    def telltale_files(cls) -> Sequence[str]:
+        return cls.shard_name(0), f"{OFFSETS}.npy"
 
     @classmethod
     def open(cls, folder: Location) -> Self:

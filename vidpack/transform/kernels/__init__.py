@@ -5,6 +5,8 @@ import re
 from importlib import resources
 from typing import Any
 
+CUDA_TYPES = {"float32": "float", "float16": "f16", "bfloat16": "bf16", "uint8": "u8"}
+"""What the sources call each dtype."""
 _INCLUDE = re.compile(r'^#include "(.+)"$', re.MULTILINE)
 
 

@@ -14,7 +14,7 @@ import numpy as np
 from vidpack.recipe.operations import FILL
 from vidpack.recipe.pixel_draw import ErasedBox, PixelDraw
 from vidpack.transform.descriptors import align
-from vidpack.transform.kernels import load_kernel
+from vidpack.transform.kernels import CUDA_TYPES, load_kernel
 from vidpack.transform.pixels.steps import MOST_NUMBERS, Step, plan
 from vidpack.transform.pixels.target import ClipFormat
 
@@ -22,7 +22,6 @@ from vidpack.transform.pixels.target import ClipFormat
 _STAGE = struct.Struct("<12f6f8q6i")
 _STEP = struct.Struct(f"<{MOST_NUMBERS}d11iI256s")
 _NO_BOX = ErasedBox(0, 0, 0, 0, 0)
-_CUDA_TYPES = {"float32": "float", "float16": "f16", "bfloat16": "bf16", "uint8": "u8"}
 _TABLE_BYTES = 3 * 256
 _TILE, _FRAMES_A_THREAD = (32, 8, 1), 4
 _MOST_CLIPS_A_LAUNCH = 65_535
@@ -33,7 +32,7 @@ _COPY_BYTES = 2**16
 def pixel_kernels(target: ClipFormat) -> tuple[Any, Any]:
     return (
         load_kernel("measure_pixels.cu", "measure_pixels", "OUTPUT=u8"),
-        load_kernel("change_pixels.cu", "change_pixels", f"OUTPUT={_CUDA_TYPES[target.dtype]}"),
+        load_kernel("change_pixels.cu", "change_pixels", f"OUTPUT={CUDA_TYPES[target.dtype]}"),
     )
 
 
