@@ -62,3 +62,44 @@ def test_a_training_list_counts_from_one_unless_a_folder_is_left_for_class_0(rea
 def test_a_dataset_keeps_the_count_that_it_was_made_with(read):
     numbers = {"Biking": 1, "Diving": 2, "Fencing": 3}
     assert read(numbers, known_classes=["Biking", "Diving"]) == [0, 1, 2]
+
+
+@pytest.fixture
+def read_bare(label):
+    """The ids of two of the classes, in a list that has no numbers."""
+
+    def run(name, **options):
+        paths = [video("Biking"), video("Diving")]
+        result = label("\n".join(paths), paths, name, **options)
+        return [ids(result)[path][0][0] for path in paths]
+
+    return run
+
+
+def put_training_list(path):
+    path.write_text("".join(f"{video(name)} {n}\n" for n, name in enumerate(CLASSES, 1)))
+
+
+@pytest.mark.parametrize("name", ["testlist01.txt", "val.txt"])
+@pytest.mark.parametrize("format", [None, "ucf101"])
+def test_a_held_out_list_whose_ids_nothing_fixes_is_refused(read_bare, name, format):
+    with pytest.raises(UsageError, match=r"no class numbers.* --classes.* --like"):
+        read_bare(name, labels_format=format)
+
+
+def test_what_fixes_the_ids_of_a_list_without_numbers(read_bare, tmp_path):
+    assert read_bare("testlist01.txt", pinned_classes=ClassMap(CLASSES)) == [1, 2]
+    assert read_bare("testlist01.txt", known_classes=CLASSES) == [1, 2]
+    assert read_bare("testlist01.txt", known_classes=CLASSES[1:]) == [0, 1]
+    put_training_list(tmp_path / "trainlist02.txt")
+    assert read_bare("testlist01.txt") == [1, 2]
+
+
+def test_a_training_list_that_is_not_the_lists_twin_settles_nothing(read_bare, tmp_path):
+    put_training_list(tmp_path / "trainlist_mine.txt")
+    with pytest.raises(UsageError, match="no class numbers"):
+        read_bare("ucf_val.txt")
+
+
+def test_a_training_list_needs_no_numbers(read_bare):
+    assert read_bare("train.txt") == [0, 1]

@@ -9,8 +9,11 @@ from vidpack.errors import UsageError
 from vidpack.labels.cells import labels_of, name_of, with_vectors_as_ids
 from vidpack.labels.classes import class_number, numbering_from
 from vidpack.labels.label_file import NUMBERS, LabelFile, Line
-from vidpack.labels.names import VIDEO_SUFFIX, composed, loose_name
+from vidpack.labels.names import VIDEO_SUFFIX, composed, loose_name, splits_named_in
 from vidpack.labels.rows import Annotations, Doubt, LabelRow, LineOrKey, fault, shown
+from vidpack.labels.situation import UndecidedError
+from vidpack.labels.splits import HELD_OUT, is_training, training_twin
+from vidpack.paths import absolute
 from vidpack.storage import Location
 
 _WHOLE_NUMBER = re.compile(r"-?[0-9]+(\.0+)?")
@@ -155,10 +158,28 @@ def read_ucf101(file: LabelFile) -> Annotations:
     if not numbering and len(names := {row.labels[0] for row in rows}) == _UCF101_CLASSES:
         # The published numbers follow the names without regard to case.
         numbering = sorted(names, key=str.casefold)
-    if not numbering and not any(file.path.parent.glob("trainlist*")):
-        cause = f"{file.path} has no class numbers, so its ids may differ from the training list's"
-        file.warnings.append(f"{cause}; put classInd.txt beside it")
+    if not numbering:
+        _require_training_ids(file)
     return Annotations(rows, numbering, other_names=_without_folder)
+
+
+def _require_training_ids(file: LabelFile) -> None:
+    """Sorting the names of a list that lacks some classes gives other ids than training has."""
+    situation = file.situation
+    if situation.pinned or is_training(file.path.name):
+        return
+    try:
+        if training_twin(absolute(file.path)):
+            return
+    except UsageError:
+        pass  # Several training lists settle it no better than none.
+    text = (
+        f"{file.path} has no class numbers, so its ids may differ from the training list's; put "
+        "classInd.txt beside it or give that as --classes, or give the training dataset as --like"
+    )
+    if not situation.known and set(HELD_OUT).intersection(splits_named_in(file.path.name)):
+        raise UndecidedError(text)
+    file.warnings.append(text)
 
 
 def _class_folder(name: str) -> str:
