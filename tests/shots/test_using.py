@@ -121,7 +121,7 @@ def test_footage_in_two_scans_is_reported(scanned, tmp_path):
     assert run.returncode == 1
     assert "1 video with footage in both" in run.stdout
     vidpack.convert(scanned / "raw/val", tmp_path / "val.zarr", **SMALL)
-    with pytest.raises(UsageError, match="compare a (scan with a dataset|dataset with a scan)"):
+    with pytest.raises(UsageError, match=r"compare a (scan with a dataset|dataset with a scan)"):
         compare(open_target(tmp_path / "val.zarr"), open_target(train))
 
 

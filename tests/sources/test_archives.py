@@ -161,12 +161,12 @@ def test_names_are_only_names(tmp_path, source, out, footage, name):
 
 
 @pytest.mark.parametrize("name", NAMES[:2])
-def test_links_are_not_followed(tmp_path, source, out, footage, name, caplog):
+def test_links_out_of_an_archive_are_not_followed(tmp_path, source, out, footage, name, caplog):
     outside = str(lay_out(tmp_path, {"outside.mp4": footage[1]}) / "outside.mp4")
     links = {"s.mp4": (tarfile.SYMTYPE, outside), "h.mp4": (tarfile.LNKTYPE, outside)}
     convert(pack(source / name, links | {"a.mp4": footage[0]}).parent)
     assert firsts(out) == [("a.mp4", None, 0)]
-    assert "links in archives are not followed (2)" in caplog.text
+    assert "links in archives lead to no file there (2)" in caplog.text
 
 
 @every_kind
@@ -192,7 +192,7 @@ def test_a_cut_archive_gives_what_is_whole_and_spares_the_rest(source, out, file
         assert f"{name} gives only what is whole: it is cut short" in caplog.text
     assert firsts(out) == expected(files)
     report = convert(source, overwrite=True)
-    assert (report.failures, report.videos_damaged) == ({}, 0)
+    assert (list(report.failures), report.videos_damaged) == ([name], 0)
     assert 0 < len(found := firsts(out)) < 6
     assert found == expected(list(files)[: len(found)])
 

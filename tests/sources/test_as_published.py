@@ -38,7 +38,7 @@ def test_a_truncated_parquet_shard_fails_and_keeps_its_clips(source, footage, tm
 def test_parquet_in_a_zip_is_named_as_the_cause(source, footage, tmp_path):
     with zipfile.ZipFile(source / "a.zip", "w") as archive:
         archive.write(write_shard(tmp_path / "a.parquet", [footage[0]]), "data/a.parquet")
-    with pytest.raises(vidpack.UsageError, match=r"Parquet files in an archive .* unpack a\.zip"):
+    with pytest.raises(vidpack.UsageError, match=r"parquet files in an archive .* unpack a\.zip"):
         vidpack.convert(source, tmp_path / "out.zarr", **OPTIONS)
 
 

@@ -11,7 +11,7 @@ from vidpack.errors import UsageError
 from vidpack.labels.cells import is_stored_file
 from vidpack.labels.rows import LineOrKey
 from vidpack.labels.table import Records, Table
-from vidpack.sources.archives.parquet import features
+from vidpack.sources.archives.parquet import features, is_of_stored_videos
 from vidpack.storage import Location
 
 _SIGNATURE = b"PAR1"
@@ -30,8 +30,10 @@ def is_parquet(path: Location) -> bool:
 
 def parquet_table(path: Location) -> Table:
     with _opened(path) as file:
-        names, declared = file.schema_arrow.names, features(file.schema_arrow)
+        schema = file.schema_arrow
+    names, declared = schema.names, features(schema)
     table = Table(path, names, _records(path), functools.partial(_verbatim, path, names))
+    table.is_of_stored_videos = is_of_stored_videos(schema)
     for position, name in enumerate(names):
         match declared.get(name):
             case {"_type": "Video"}:

@@ -51,6 +51,8 @@ class Table:
         """The names of the ids in a column, by its position, where the file declares them."""
         self.video_columns: list[str] = []
         """The columns that the file declares to hold videos."""
+        self.is_of_stored_videos = False
+        """Whether each row came with its video's bytes, so that it may describe a cut clip."""
 
     @property
     def is_numbered(self) -> bool:

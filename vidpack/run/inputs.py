@@ -4,8 +4,8 @@ import contextlib
 import functools
 import gc
 import hashlib
-from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -32,7 +32,7 @@ from vidpack.run.cut_labels import cut_labelling
 from vidpack.run.keep import narrowed, with_sidecars
 from vidpack.run.options import RunOptions
 from vidpack.run.search import require_same_frames, search_for, with_search
-from vidpack.run.selection import chosen_videos, part_of, selector
+from vidpack.run.selection import chosen_videos, part_of, selector, wanted_failures
 from vidpack.run.shots import Originals, Screened, screen
 from vidpack.run.situation import (
     listing_of,
@@ -41,7 +41,7 @@ from vidpack.run.situation import (
     situation_of,
     training_classes,
 )
-from vidpack.sources import Source
+from vidpack.sources import NoVideosError, Source
 from vidpack.sources.folder import discover, through_archive
 from vidpack.sources.frames import by_images
 from vidpack.storage import Location
@@ -62,6 +62,8 @@ class Inputs:
     """The run's videos of which --shots keeps nothing. `labelling` lacks them."""
     waiting: Collection[str] = ()
     """The run's videos that are new or changed since the scan of --shots. `paths` lacks them."""
+    failures: Mapping[str, str] = field(default_factory=dict)
+    """The folders, archives and members that may hide videos of the run, each with the cause."""
 
     @property
     def warnings(self) -> list[str]:
@@ -184,7 +186,9 @@ def gather_inputs(
         labelling = replace(labelling, segments=labelling.segments | found.segments)
     part, known = origin.part, {entry.path for entry in entries}
     left_out = found.rejected | found.waiting | found.failed
-    paths, over_limit = chosen_videos(labelling, given, part, known, left_out)
+    failures = wanted_failures(source, given, recipe.split)
+    with _unless_hidden(failures):
+        paths, over_limit = chosen_videos(labelling, given, part, known, left_out)
     for path in found.rejected:
         del labelling.segments[path]
     rejected, waiting = (
@@ -192,8 +196,21 @@ def gather_inputs(
         for each in (found.rejected, found.waiting)
     )
     labelling = labelling.warned(*found.warnings)
-    inputs = Inputs(source, labelling, paths, origin, over_limit, cache, rejected, waiting)
+    inputs = Inputs(
+        source, labelling, paths, origin, over_limit, cache, rejected, waiting, failures
+    )
     return replace(inputs, labelling=_with_kept(inputs, given, options))
+
+
+@contextlib.contextmanager
+def _unless_hidden(failures: Mapping[str, str]) -> Iterator[None]:
+    """--allow-empty excuses a run without videos only if all of INPUT could be listed."""
+    try:
+        yield
+    except NoVideosError as error:
+        if not failures:
+            raise
+        raise UsageError(f"{error}; {min(failures.values())}") from None
 
 
 @contextlib.contextmanager

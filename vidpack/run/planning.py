@@ -16,7 +16,6 @@ from vidpack.dataset.verify import find_faults, videos_in
 from vidpack.errors import DatasetError, UsageError
 from vidpack.extract.outputs import OUTPUTS, Output, output_for
 from vidpack.extract.shortfalls import implied_options
-from vidpack.labels.names import split_words
 from vidpack.labels.rows import Labelling
 from vidpack.recipe.describe import counted
 from vidpack.recipe.resolve import require_same
@@ -25,7 +24,6 @@ from vidpack.run.inputs import gather_inputs
 from vidpack.run.listers import Lister
 from vidpack.run.options import RunOptions
 from vidpack.run.report import Listener, Report
-from vidpack.run.selection import selector
 from vidpack.run.shots import waiting_warning
 from vidpack.storage import Location
 
@@ -177,13 +175,8 @@ class Run:
         report.videos_pruned, report.clips_removed = len(pruned), sum(e.rows for e in pruned)
         report.videos_repaired = len(set(plan.broken) - plan.removed.keys())
         report.passed_over = dict(sorted((source.passed_over - labelling.sidecars).items()))
-        is_selected = selector(self.options.include, self.options.exclude)
-        wanted = set(split_words(report.recipe.split or "")[0])
-        for path, cause in source.failed.items():
-            named = split_words(path)[0]
-            if is_selected(path) and not (wanted and named and wanted.isdisjoint(named)):
-                report.videos_failed += 1
-                report.failures[path] = cause
+        report.failures = dict(self.inputs.failures)
+        report.videos_failed = len(report.failures)
 
 
 def free_bytes(folder: Path) -> int:

@@ -36,7 +36,7 @@ class Report:
     videos_converted: int = 0
     videos_unchanged: int = 0
     videos_failed: int = 0
-    """The number that failed in this run."""
+    """The number that failed in this run. An unreadable folder or archive counts as one."""
     videos_failed_before: int = 0
     videos_damaged: int = 0
     videos_padded: int = 0

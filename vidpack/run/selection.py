@@ -1,15 +1,17 @@
 """Which videos --include, --exclude, --limit and --part leave to a run."""
 
 import fnmatch
+import functools
 import hashlib
 import heapq
 import re
 from collections import Counter
 from collections.abc import Callable, Collection, Mapping, Sequence
 
+from vidpack.labels.names import split_words
 from vidpack.labels.rows import Labelling
 from vidpack.run.options import RunOptions
-from vidpack.sources import NoVideosError
+from vidpack.sources import NoVideosError, Source
 
 
 def chosen_videos(
@@ -47,6 +49,26 @@ def selector(include: Sequence[str], exclude: Sequence[str]) -> Callable[[str], 
     return lambda path: bool(
         (not include or is_included(path)) and not (exclude and is_excluded(path))
     )
+
+
+def wanted_failures(source: Source, options: RunOptions, split: str | None) -> dict[str, str]:
+    """The source's failures, without those in places that the run leaves out anyway."""
+    wanted = set(split_words(split or "")[0])
+    is_kept, is_included = selector((), options.exclude), selector(options.include, ())
+
+    @functools.cache
+    def includes_by_folder(depth: int) -> bool:
+        """Whether every --include names folders this near the top. '*.mp4' may match anywhere."""
+        folders = {"/".join(path.split("/")[:-1][:depth]) + "/" for path in source.videos}
+        return all(any(map(_matcher([glob]), folders)) for glob in options.include)
+
+    def is_wanted(path: str) -> bool:
+        named, forms = split_words(path)[0], (path, f"{path}/")
+        if (wanted and named and wanted.isdisjoint(named)) or not all(map(is_kept, forms)):
+            return False
+        return any(map(is_included, forms)) or not includes_by_folder(path.count("/") + 1)
+
+    return {path: cause for path, cause in source.failures.items() if is_wanted(path)}
 
 
 def _matcher(globs: Sequence[str]) -> Callable[[str], object]:

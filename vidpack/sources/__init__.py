@@ -33,8 +33,6 @@ class Source(ABC):
         """Each video's stamp by its relative path, in sorted order."""
         self.unseen: dict[str, str | None] = {}
         """Folders and archives that were not entered, each with its warning or None."""
-        self.failed: dict[str, str] = {}
-        """The unseen archives that count as failures, each with its cause."""
         self.passed_over: Counter[str] = Counter()
         """Counts of what is no video: files by extension, and system folders by name."""
         self.listings: dict[str, bytes | None] = {}
@@ -69,8 +67,13 @@ class Source(ABC):
 
     @property
     def unreadable(self) -> list[str]:
-        """The folders, and links to what may be folders, that could not be listed."""
+        """The folders, archives, and links to what may be either, that were not listed in full."""
         return sorted(name for name, warning in self.unseen.items() if warning)
+
+    @property
+    def failures(self) -> dict[str, str]:
+        """Where videos may be missing from `videos`, each with the cause."""
+        return {name: self.unseen[name] or "" for name in self.unreadable}
 
     def has_table(self, path: str) -> bool:
         """Whether there is a .csv, .json, .jsonl or .parquet file at this path."""

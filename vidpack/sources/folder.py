@@ -18,6 +18,7 @@ from vidpack.sources.kinds import (
     ARCHIVE_OR_PARQUET,
     ARCHIVE_SUFFIX,
     ARCHIVES,
+    IMAGE_SUFFIXES,
     SYSTEM_FOLDERS,
     VIDEO_SUFFIXES,
     Search,
@@ -30,7 +31,7 @@ from vidpack.storage.packed import PackedLocation
 
 _ANY_FOLDER = Stamp(0, 0)
 _EXTENSION = re.compile(r"\.[a-z][a-z0-9]*\Z")
-_TEXT_SUFFIXES = ("txt", "json", "jsonl", "csv", "tsv", "md")
+_FILE_SUFFIXES = IMAGE_SUFFIXES | {"txt", "json", "jsonl", "csv", "tsv", "md"}
 
 Identity = tuple[int, int]
 
@@ -99,6 +100,7 @@ class Folder(TreeSource):
 
     def __init__(self, given: Path, skipped: Path | None = None) -> None:
         self._given, self._skipped = given, skipped
+        self._dangling: set[str] = set()
         self._identity = _identity(given) if given.is_dir() else None
         root = given if self._identity else given.parent
         tree = LocalTree(os.path.join(root.absolute(), ""))
@@ -113,9 +115,10 @@ class Folder(TreeSource):
         def is_file(name: str) -> bool:
             is_beside_videos = name.rpartition("/")[0] in with_videos
             has_extension = bool(_EXTENSION.search(name)) and not ARCHIVE_SUFFIX.search(name)
-            return suffix_of(name) in _TEXT_SUFFIXES or (is_beside_videos and has_extension)
+            return suffix_of(name) in _FILE_SUFFIXES or (is_beside_videos and has_extension)
 
-        return [name for name in names if not is_file(name)]
+        links = self._dangling - self._archives.keys()
+        return [name for name in names if not (name in links and is_file(name))]
 
     def walk(self) -> Iterator[FolderFiles]:
         if not self._identity:
@@ -163,6 +166,7 @@ class Folder(TreeSource):
                     # An entry with a video's name needs no warning: it is reported when it fails.
                     path, is_video = prefix + name, suffix_of(name) in VIDEO_SUFFIXES
                     self.unseen[path] = None if is_video else unreadable_warning(path, error)
+                    self._dangling.add(path)
                 files[name] = entry
             yield FolderFiles(prefix, files, lambda name: _stamp(files[name]))
         finally:

@@ -28,6 +28,8 @@ class Found:
     """These three give the names that a warning about a folder of images shows."""
     not_taken: set[str] = field(default_factory=set)
     """What other options would make a video. A run must not prune its clips."""
+    failures: dict[str, str] = field(default_factory=dict)
+    """The members that may be videos and can't be had, each with its cause."""
     repeated: list[str] = field(default_factory=list)
     passed_over: Counter[str] = field(default_factory=Counter)
 
@@ -96,8 +98,8 @@ class Found:
             )
         if links := self.passed_over[LINKS]:
             yield (
-                f"links in archives are not followed ({links:,}), and a frame folder that needs "
-                "one is passed over: pack the files themselves"
+                f"links in archives lead to no file there ({links:,}), and a frame folder that "
+                "needs one is passed over: pack the files themselves"
             )
         if count := self.passed_over[LONG_NAMES]:
             yield (

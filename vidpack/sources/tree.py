@@ -17,9 +17,10 @@ from typing import NamedTuple
 from vidpack.errors import UsageError, VideoError, VidpackError
 from vidpack.file import UNREACHABLE, File, Stamp
 from vidpack.sources import NoVideosError, Source, by_count
+from vidpack.sources.archives.formats import starts_an_archive
 from vidpack.sources.archives.members import MOST_CLASS_BYTES, class_text
 from vidpack.sources.archives.parts import JoinedFile, Parts, find_parts, joined_stamp
-from vidpack.sources.archives.search import ArchiveSearch, Candidate, starts_an_archive
+from vidpack.sources.archives.search import ArchiveSearch, Candidate
 from vidpack.sources.found import Found, sample_key
 from vidpack.sources.frames import FrameFolder, find_series, summed_up
 from vidpack.sources.kinds import (
@@ -139,6 +140,10 @@ class TreeSource(Source):
     def warnings(self) -> list[str]:
         own = self._found.warnings(timed_by_numbers=self.search.timed_by_numbers)
         return [*super().warnings, *own]
+
+    @property
+    def failures(self) -> dict[str, str]:
+        return self._found.failures | super().failures
 
     def lacks(self, path: str) -> bool:
         """A video that this run's options only hide is not lacking, so it is never pruned."""

@@ -32,7 +32,6 @@ from vidpack.labels.table import Cells, Table
 from vidpack.recipe.affine import fit_points
 from vidpack.recipe.segment import Box, PointPair
 from vidpack.storage import Location
-from vidpack.storage.packed import PackedLocation
 
 _OF_ANOTHER_VIDEO = re.compile(r"orig|source|parent|raw|preview|thumb")
 _OF_THE_VIDEO = re.compile(r"((video|vid|clip|media|file|mp4|url|uri|link|path|name)_?)+")
@@ -53,18 +52,13 @@ def read_table(file: LabelFile) -> Annotations:
         return replace(annotations, used=set(named.values()))
     roles = usual_roles(table, file.warnings)
     first, roles["path"] = roles["path"], _path_column(table, roles["path"], file.videos)
-    if holds_videos := _is_in_parquet(file.path):
+    if table.is_of_stored_videos:
         roles = _without_times(table, roles)
-    annotations = read_records(file, roles, notes_frames=not holds_videos)
+    annotations = read_records(file, roles, notes_frames=not table.is_of_stored_videos)
     unread = table.unread({*annotations.used, first})
     for doubts in (label_doubts, time_doubts, region_doubts):
         file.warnings.extend(doubts(table, roles, unread))
     return annotations
-
-
-def _is_in_parquet(path: Location) -> bool:
-    """Whether the table is the other columns of a Parquet file that holds videos."""
-    return isinstance(path, PackedLocation) and path.archive.suffix.lower() == ".parquet"
 
 
 def _without_times(table: Table, roles: Roles) -> Roles:

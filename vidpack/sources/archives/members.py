@@ -5,6 +5,7 @@ import functools
 import io
 import json
 import os
+import posixpath
 import struct
 import tempfile
 import threading
@@ -83,6 +84,11 @@ def unpack(packed: bytes) -> list[Member]:
 
 def expands_too_far(size: int, packed: int) -> bool:
     return size > max(FREE_EXPANSION_BYTES, MOST_EXPANSION * packed)
+
+
+def as_link(member: Member, folder: str, target: bytes) -> Member:
+    path = posixpath.join(folder, target.decode(errors="surrogateescape"))
+    return member._replace(fault=LINK, text=posixpath.normpath(path))
 
 
 def with_text(member: Member, read: Callable[[int], bytes], search: Search) -> Member:

@@ -18,7 +18,7 @@ from vidpack.file import END_BYTES, fingerprint_of, fingerprint_of_ends
 from vidpack.sources.archives.members import Member
 from vidpack.sources.kinds import SYSTEM_FOLDERS, VIDEO_SUFFIXES, suffix_of
 
-MARK = b"PAR1"
+_OF_STORED_VIDEOS = b"vidpack.of_stored_videos"
 _TABLE = "metadata.parquet"
 _BUFFER_BYTES, _SIGNATURE_BYTES = 2**20, 12
 _FAR_FOLDER = re.compile(r"\A(?:[./]|[^/]*:).*/")
@@ -51,6 +51,11 @@ def features(schema: Any) -> dict[str, Any]:
     with contextlib.suppress(KeyError, TypeError, ValueError, RecursionError):
         return dict(json.loads(schema.metadata[b"huggingface"])["info"]["features"])
     return {}
+
+
+def is_of_stored_videos(schema: Any) -> bool:
+    """Whether this is the table that `parquet_members` makes of a file's other columns."""
+    return _OF_STORED_VIDEOS in (schema.metadata or ())
 
 
 def parquet_members(raw: BinaryIO, stop: threading.Event) -> Iterator[Member]:
@@ -175,7 +180,8 @@ def _other_columns(file: Any, rows: Sequence[int], paths: Sequence[str]) -> byte
     columns = [each.take(rows) for each in file.read(names, use_threads=False).columns]
     names = ["original_path" if name.casefold() == "path" else name for name in names]
     noted = json.dumps({"info": {"features": features(schema) | {"path": {}}}})
-    table = pyarrow.table([paths, *columns], ["path", *names], metadata={"huggingface": noted})
+    notes = {b"huggingface": noted, _OF_STORED_VIDEOS: ""}
+    table = pyarrow.table([paths, *columns], ["path", *names], metadata=notes)
     pyarrow.parquet.write_table(table, out := io.BytesIO(), compression="zstd")
     return out.getvalue()
 

@@ -1,32 +1,33 @@
 """Listing a source's archives, and finding the videos and frame folders in them."""
 
-import functools
 import hashlib
 import threading
 from bisect import bisect_left
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from importlib.util import find_spec
-from typing import BinaryIO, NamedTuple
+from typing import NamedTuple
 
 from vidpack.errors import UsageError, VideoError
 from vidpack.file import File, Stamp
 from vidpack.lfs import LFS_POINTER, is_lfs_pointer
 from vidpack.sources import Source
-from vidpack.sources.archives import parquet
+from vidpack.sources.archives.formats import (
+    NO_ARCHIVE,
+    NOT_ARCHIVES,
+    Context,
+    Opened,
+    format_of,
+    head_of,
+)
 from vidpack.sources.archives.listing import ArchiveListing, read_listing
-from vidpack.sources.archives.members import LINK, ZEROS, Cut, Member, TextLimit, pack
+from vidpack.sources.archives.members import LINK, Cut, Member, TextLimit, pack
 from vidpack.sources.archives.parts import Parts
 from vidpack.sources.archives.samples import frame_samples
 from vidpack.sources.archives.tar import (
-    BLOCK,
     FAILS_CHECKSUM,
     PADDED,
-    compressed_members,
+    UNUSUAL_ENDS,
     damage_as_cut,
-    decompressor,
-    is_tar,
-    tar_members,
 )
 from vidpack.sources.archives.videos import (
     Archive,
@@ -35,11 +36,13 @@ from vidpack.sources.archives.videos import (
     PackedVideo,
     stamp_and_digest,
 )
-from vidpack.sources.archives.zip import is_last_part, non_ascii_names, zip_members
+from vidpack.sources.archives.zip import non_ascii_names
 from vidpack.sources.found import Found
 from vidpack.sources.frames import Series, find_series
 from vidpack.sources.kinds import (
+    ARCHIVE_OR_PARQUET,
     FRAMES,
+    LONG_NAMES,
     SIDECAR_SUFFIXES,
     VIDEO_SUFFIXES,
     Search,
@@ -49,13 +52,9 @@ from vidpack.sources.kinds import (
     suffix_of,
 )
 
-_VERSION = 6
-_ZSTD_MARK = b"\x28\xb5\x2f\xfd"
+_VERSION = 7
 _LISTING_THREADS = 8
-_NO_ARCHIVE = "it is neither a tar nor a zip"
-_NOT_ARCHIVES = _NO_ARCHIVE, "it is not a tar", "it is not a zip", ZEROS, LFS_POINTER
-_BAD_PARQUET = "it is cut short, damaged or not Parquet: download it again"
-_NEEDS_PYARROW = "videos in Parquet files need pyarrow: pip install 'vidpack[parquet]'"
+_DEAD_LINK = "it needs a link that leads to no file in its archive"
 
 
 class Candidate(NamedTuple):
@@ -66,30 +65,13 @@ class Candidate(NamedTuple):
     parts: Parts | None = None
 
 
-def starts_an_archive(file: File) -> bool:
-    try:
-        with file.open() as stream:
-            head = stream.read(BLOCK)
-    except (OSError, VideoError):
-        return False
-    return bool(decompressor(head)) or is_tar(head) or head.startswith(b"PK")
-
-
-def _why_unreadable(head: bytes) -> str:
-    if head.startswith(_ZSTD_MARK):
-        return "it is compressed with zstd, which vidpack can't read"
-    if is_lfs_pointer(head):
-        return LFS_POINTER
-    return ZEROS if head and not any(head) else _NO_ARCHIVE
-
-
 class ArchiveSearch:
     """Adds the videos of a source's archives to `found`."""
 
     def __init__(self, source: Source, search: Search, found: Found) -> None:
         self._source, self._search, self._found = source, search, found
-        self._limit, self._stop = TextLimit(search), threading.Event()
-        self._stored, self._stored_names = sorted(search.stored), non_ascii_names(search.stored)
+        self._stored, names = sorted(search.stored), non_ascii_names(search.stored)
+        self._context = Context(search, TextLimit(search), threading.Event(), names)
         self._cut: tuple[str, ...] = ()
 
     def run(self, files: Mapping[str, Candidate]) -> None:
@@ -101,16 +83,11 @@ class ArchiveSearch:
                     file, stamp, parts = files[path]
                     if isinstance(listed, VideoError):
                         self._pass_over(path, str(listed))
-                    elif listed.fault == LFS_POINTER and not parts:
-                        self._pass_over(path, LFS_POINTER)
-                    elif listed.fault and _is_parquet(path):
-                        # Even its whole videos are left out, because they would lack their labels.
-                        self._pass_over(path, _BAD_PARQUET)
                     elif not parts or self._are_whole(path, parts, listed):
                         self._take(path, Archive(file, stamp, listed.is_compressed), listed)
             finally:
                 # After an error or Ctrl-C, the other threads must not read on for minutes.
-                self._stop.set()
+                self._context.stop.set()
         # In a cut archive, a video without a class may have lost its .cls file to the cut.
         if (found := self._found).classes and self._cut:
             for path in found.videos.keys() - found.classes_of(found.videos).keys():
@@ -119,13 +96,11 @@ class ArchiveSearch:
 
     def _pass_over(self, path: str, cause: str) -> None:
         self._source.unseen[path] = f"the archive {path} is passed over: {cause}"
-        if cause == LFS_POINTER or _is_parquet(path):
-            self._source.failed[path] = cause
 
     def _are_whole(self, path: str, parts: Parts, listing: ArchiveListing) -> bool:
         """A missing part refuses the run, unless an existing dataset has none of its videos."""
-        missing, is_archive = parts.missing, listing.fault not in _NOT_ARCHIVES
-        if listing.fault == _NO_ARCHIVE:
+        missing, is_archive = parts.missing, listing.fault not in NOT_ARCHIVES
+        if listing.fault == NO_ARCHIVE:
             missing = missing or parts.before
         if parts.is_bare and not (listing.folders or is_archive):
             self._found.passed_over.update(map(kind_of, parts.names))
@@ -135,8 +110,12 @@ class ArchiveSearch:
         # One whole archive may have a name such as backup-2024.
         if missing and (listing.fault or len(parts.names) > 1 or not parts.is_bare):
             cause = f"its part {missing} is missing: download it"
-        elif listing.fault in (None, PADDED):
+        elif not listing.fault or (listing.fault == PADDED and not parts.before):
             return True
+        elif parts.before and listing.fault in UNUSUAL_ENDS:
+            # A tar that has lost its start may begin at a member. Only its length then shows it.
+            mend = "If not, join the parts with cat"
+            cause = f"its length is unusual (is {parts.before} missing? {mend})"
         else:
             cause = f"{listing.fault} (is {parts.after} missing, or a part incomplete?)"
         if not self._stored or self._stored_in(path):
@@ -151,13 +130,16 @@ class ArchiveSearch:
         if search.listings and (listing := read_listing(search.listings / name)):
             self._source.listings[name] = None
             return listing
-        listing, links = ArchiveListing(), []
-        if _is_parquet(path) and not find_spec("pyarrow"):
-            self._found.hints.append(_NEEDS_PYARROW)
+        listing, links, format = ArchiveListing(), [], format_of(path)
+        if lack := format.lack():
+            self._found.hints.append(lack)
             return listing
         try:
             with file.open() as stream, damage_as_cut():
-                for member in self._members(listing, file, stream, stamp.size):
+                if is_lfs_pointer(head := head_of(stream)):
+                    raise Cut(LFS_POINTER)
+                listing.is_compressed = format.is_compressed(head)
+                for member in format.members(Opened(file, stream, head, stamp.size), self._context):
                     if member.fault == LINK:
                         links.append(member)
                     else:
@@ -172,39 +154,17 @@ class ArchiveSearch:
         self._source.listings[name] = listing.to_bytes()
         return listing
 
-    def _members(
-        self, listing: ArchiveListing, file: File, stream: BinaryIO, size: int
-    ) -> Iterator[Member]:
-        search, checked = self._search, functools.partial(self._limit.checked, file=file, size=size)
-        if (head := stream.read(BLOCK)).startswith(parquet.MARK) and _is_parquet(str(file)):
-            listing.is_compressed = True
-            yield from parquet.parquet_members(stream, self._stop)
-        elif not head.startswith(parquet.MARK) and (decompress := decompressor(head)):
-            listing.is_compressed = True
-            stream.seek(0)
-            yield from checked(compressed_members(decompress(stream), stream, search, self._stop))
-        elif is_tar(head):
-            for member in checked(tar_members(stream, search)):
-                if member.offset + member.size > size:
-                    raise Cut("it is cut short", member.name)
-                yield member
-        elif head.startswith(b"PK"):
-            yield from zip_members(stream, size, search, checked, self._stored_names)
-        elif is_last_part(stream, size):
-            first = str(file).rpartition("/")[2].rpartition(".")[0] + ".z01"
-            raise Cut(f"its part {first} is missing: download it")
-        else:
-            raise Cut(_why_unreadable(head))
-
     def _take(self, path: str, archive: Archive, listing: ArchiveListing) -> None:
         for folder in listing.folders:
             self._take_folder(path, archive, listing, folder)
-        self._found.passed_over.update(listing.passed_over)
-        if listing.passed_over[".parquet"]:
-            self._found.hints.append(f"Parquet files in an archive are not read: unpack {path}")
-        if _is_parquet(path):
-            # Its table is a member that vidpack made. A file without videos is passed over itself.
-            self._found.passed_over[kind_of(path)] += -1 if listing.folders else 1
+        self._found.passed_over.update(format_of(path).passed_over(listing))
+        if inner := [*filter(ARCHIVE_OR_PARQUET.match, listing.passed_over)]:
+            self._found.hints.append(f"{inner[0]} files in an archive are not read: unpack {path}")
+        if listing.passed_over[LONG_NAMES]:
+            self._found.failures[path] = "it has members whose names are too long"
+        for name in listing.linked:
+            if suffix_of(name) in VIDEO_SUFFIXES or name in listing.folders:
+                self._found.failures[f"{path}/{name}".rstrip("/")] = _DEAD_LINK
         self._source.unseen.update((f"{path}/{name}".rstrip("/"), None) for name in listing.linked)
         if listing.fault and (listing.fault != PADDED or self._has_lost_videos(path)):
             self._cut += (f"{path}/",)
@@ -293,10 +253,6 @@ class ArchiveSearch:
             stamp, digest = stamp_and_digest(archive.stamp, frames, rate)
             own = PackedFrames(archive, name, pack(frames), rate, digest, series.numbers)
             self._found.videos[video] = own, stamp
-
-
-def _is_parquet(path: str) -> bool:
-    return suffix_of(path) == "parquet"
 
 
 def _image_labels(

@@ -20,13 +20,12 @@ from typing import Any, BinaryIO
 
 from vidpack.errors import UsageError
 from vidpack.file import END_BYTES, fingerprint_of, fingerprint_of_ends
-from vidpack.sources.archives import parquet
 from vidpack.sources.archives.members import (
     EXPANDS,
-    LINK,
     ZEROS,
     Cut,
     Member,
+    as_link,
     expands_too_far,
     with_text,
 )
@@ -47,6 +46,7 @@ _OTHER_RECORDS += [mebibytes * 2**20 for mebibytes in range(1, 128)]
 _SMALL_RECORDS = [digit * unit * BLOCK for digit in range(1, 11) for unit in (1, 10, 100)]
 _FEWEST_SMALL_RECORDS = 10
 _MAY_BE_PADDED = f"{ZEROS}, or if `tar -b` padded it so, pack it without -b"
+UNUSUAL_ENDS = PADDED, _MAY_BE_PADDED
 _USED_KEYS = b"path", b"linkpath", b"size", b"GNU.sparse.name"
 _HAS_HOLES = b"GNU.sparse."
 _FILES, _HARD_LINK, _SYMLINK, _SPARSE = b"0\x007", b"1", b"2", b"S"
@@ -58,7 +58,6 @@ _DECOMPRESSORS: dict[bytes, Callable[[BinaryIO], Any]] = {
     b"\x1f\x8b\x08": gzip.open,
     b"BZh": bz2.open,
     b"\xfd7zXZ\x00": lzma.open,
-    parquet.MARK: parquet.VideosEndToEnd,
 }
 _READ_BYTES = 2**20
 _MOST_BYTES_SKIPPED = 4 * 2**30
@@ -195,8 +194,7 @@ def _with_fault(member: Member, block: bytes, overrides: dict[bytes, bytes]) -> 
     if (kind := block[156:157]) in _HARD_LINK + _SYMLINK:
         target = overrides.get(b"linkpath") or block[157:257].partition(b"\0")[0]
         folder = posixpath.dirname(member.name) if kind == _SYMLINK else ""
-        path = posixpath.join(folder, target.decode(errors="surrogateescape"))
-        return member._replace(fault=LINK, text=posixpath.normpath(path))
+        return as_link(member, folder, target)
     is_sparse = kind == _SPARSE or _HAS_HOLES in overrides
     return member._replace(fault=_IS_SPARSE) if is_sparse else member
 

@@ -10,8 +10,8 @@ from typing import BinaryIO, NamedTuple
 
 from vidpack.errors import VideoAccessError, VideoError
 from vidpack.file import UNREACHABLE, File, Span, Stamp, Tick
+from vidpack.sources.archives.formats import format_of, head_of
 from vidpack.sources.archives.members import Member, MemberStream, pack, unpack
-from vidpack.sources.archives.tar import BLOCK, decompressor
 from vidpack.sources.frames import FrameFolder, summed_up
 from vidpack.sources.kinds import derived_stamp
 from vidpack.sources.video import Video, VideoFile
@@ -22,7 +22,7 @@ class Archive(NamedTuple):
     stamp: Stamp
     """The stamp that it had when it was listed."""
     is_compressed: bool
-    """Whether it is a compressed tar, in which only reading in order is fast."""
+    """Whether only reading in order is fast, as in a compressed tar."""
     copy: str | Exception | None = None
     """The scratch file that holds one video's members, or the reason why it couldn't be made."""
 
@@ -31,9 +31,10 @@ class Archive(NamedTuple):
         if isinstance(self.copy, str):
             return opened.enter_context(open(self.copy, "rb"))
         raw = opened.enter_context(self.file.open())
-        decompress = self.is_compressed and decompressor(raw.read(BLOCK))
-        raw.seek(0)
-        return opened.enter_context(decompress(raw)) if decompress else raw
+        if not self.is_compressed:
+            return raw
+        stream: BinaryIO = format_of(str(self.file)).decompressed(raw, head_of(raw))
+        return opened.enter_context(stream)
 
     def stamp_of(self, member: Member) -> Stamp:
         """Derived from the archive's stamp, since many tools give all members the same time."""

@@ -3,6 +3,7 @@
 import functools
 import io
 import itertools
+import posixpath
 import stat
 import struct
 import zipfile
@@ -21,11 +22,12 @@ from vidpack.sources.archives.members import (
     Cut,
     Member,
     MemberStream,
+    as_link,
     expands_too_far,
     with_text,
     zip_header,
 )
-from vidpack.sources.kinds import Search
+from vidpack.sources.kinds import MOST_NAME_LENGTH, Search
 from vidpack.text import decode_text
 
 _IS_ENCRYPTED, _SIZES_FOLLOW = 0x1, 0x8
@@ -36,6 +38,8 @@ _UNICODE_PATH = 0x7075
 _DOS_CODE_PAGES = "cp437", "cp850", "cp866"
 _SPANNED_MARK, _DIRECTORY_MARK, _END_MARK = b"PK\x07\x08", b"PK\x01\x02", b"PK\x05\x06"
 _END_BYTES, _WRAP = 22, 2**32
+_ENTRY = struct.Struct("<28x3H4xI4x")
+"""Of a directory entry: the lengths of its name, extra field and comment, and its attributes."""
 _MOST_BYTES_AROUND_A_MEMBER = 2**18
 
 
@@ -57,13 +61,16 @@ def zip_members(
         stream.seek(end or 0)
         is_last_cut = end is None
         is_whole = is_spanned and stream.read(len(_DIRECTORY_MARK)) == _DIRECTORY_MARK
+        if is_whole:
+            _add_modes(stream, end or 0, infos)
     names = _member_names(infos, search.encoding, stored_names)
     members = []
     for number, info in enumerate(infos[:-1] if is_last_cut else infos):
         if not (name := names[number]).endswith("/"):
             where = info.file_size, info.header_offset, number
             members.append(Member(name, *where, info.CRC, info.compress_type, _fault(info)))
-    for member in list(checked(members)):
+    targeted = (_with_target(stream, each) if each.fault == LINK else each for each in members)
+    for member in list(checked(targeted)):
         yield with_text(member, functools.partial(_read, stream, member), search)
     if not is_whole:
         raise Cut("it is cut short", names[-1] if is_last_cut else None)
@@ -91,6 +98,24 @@ def _directory(stream: BinaryIO, size: int) -> list[ZipInfo] | None:
     stream.seek(0)
     has_first_member = stream.read(len(ZIP_MARK)) == ZIP_MARK
     return None if has_first_member and all(info.header_offset for info in infos) else infos
+
+
+def _add_modes(stream: BinaryIO, start: int, infos: Sequence[ZipInfo]) -> None:
+    """Only the directory, which begins at `start`, says which members are links."""
+    by_name = {_bytes_of(info): info for info in infos}
+    stream.seek(start)
+    while len(entry := stream.read(_ENTRY.size)) == _ENTRY.size and entry[:4] == _DIRECTORY_MARK:
+        name_bytes, extra_bytes, comment_bytes, attributes = _ENTRY.unpack(entry)
+        if info := by_name.get(stream.read(name_bytes + extra_bytes + comment_bytes)[:name_bytes]):
+            info.external_attr = attributes
+
+
+def _with_target(stream: BinaryIO, link: Member) -> Member:
+    """A link's bytes are the path that it leads to."""
+    try:
+        return as_link(link, posixpath.dirname(link.name), _read(stream, link, MOST_NAME_LENGTH))
+    except Cut:
+        return link
 
 
 def _unwrap_offsets(infos: Sequence[ZipInfo], directory_start: int) -> None:

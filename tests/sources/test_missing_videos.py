@@ -1,0 +1,135 @@
+"""Whatever may hide videos from a run counts as a failure, and costs no earlier rows."""
+
+import errno
+import os
+import shutil
+import subprocess
+import tarfile
+
+import pytest
+
+from tests.sources.support import convert, frame_files, lay_out, listed, pack, rows
+from vidpack import UsageError
+from vidpack.sources.folder import Folder
+
+pytestmark = pytest.mark.usefixtures("decoded")
+
+
+@pytest.fixture
+def source(tmp_path):
+    return tmp_path / "in"
+
+
+@pytest.fixture
+def locked(monkeypatch):
+    """The names of folders that can't be read. Permissions would not stop root."""
+    names, real = set(), Folder._scan
+
+    def scan(self, prefix):
+        if prefix[:-1] in names:
+            raise PermissionError(errno.EACCES, os.strerror(errno.EACCES))
+        return real(self, prefix)
+
+    monkeypatch.setattr(Folder, "_scan", scan)
+    return names
+
+
+@pytest.mark.parametrize("name", ["b.tar", "b.tar.gz", "b.zip"])
+@pytest.mark.parametrize("share", [0, 0.6])
+def test_a_cut_archive_fails_every_run_until_it_is_mended(source, tmp_path, footage, name, share):
+    pack(source / "a.tar", {"0.mp4": footage[0]})
+    whole = pack(source / name, {f"{n}.mp4": footage[n] for n in range(1, 6)}).read_bytes()
+    assert convert(source).failures == {}
+    before = rows(tmp_path / "out")
+    lay_out(source, {name: whole[: int(len(whole.rstrip(b"\0")) * share)]})
+    for prune in (False, True):
+        report = convert(source, prune=prune)
+        assert (list(report.failures), report.videos_failed) == ([name], 1)
+        assert rows(tmp_path / "out") == before
+    assert convert(source, exclude=[name]).failures == {}
+    assert convert(lay_out(source, {name: whole})).failures == {}
+
+
+@pytest.mark.parametrize("name", ["walk", "run/take.v2", "run/notes.json"])
+def test_an_unreadable_folder_fails(source, tmp_path, footage, locked, name):
+    convert(lay_out(source, {"run/a.mp4": footage[0], f"{name}/b.mp4": footage[1]}))
+    before = rows(tmp_path / "out")
+    locked.add(name)
+    report = convert(source, prune=True)
+    assert (list(report.failures), report.videos_failed) == ([name], 1)
+    assert "Permission denied" in report.failures[name]
+    assert rows(tmp_path / "out") == before
+
+
+def test_a_dangling_link_fails_if_it_may_be_a_folder(source, footage):
+    lay_out(source, {"run/a.mp4": footage[0]})
+    for name in ("walk", "notes.txt", "run/a.srt"):
+        (source / name).symlink_to("unmounted/x")
+    assert list(convert(source).failures) == ["walk"]
+
+
+@pytest.mark.parametrize(
+    ("options", "fails"),
+    [
+        ({"include": ["*.mp4"]}, True),
+        ({"include": ["run", "walk/b.mp4"]}, True),
+        ({"include": ["run", "walk"]}, True),
+        ({"exclude": ["walk/b.mp4"]}, True),
+        ({"include": ["run"]}, False),
+        ({"include": ["run/*"]}, False),
+        ({"exclude": ["walk"]}, False),
+        ({"exclude": ["walk/*"]}, False),
+    ],
+)
+def test_a_folder_that_the_run_leaves_out_is_no_failure(source, footage, locked, options, fails):
+    locked.add("walk")
+    lay_out(source, {"run/a.mp4": footage[0], "walk/b.mp4": footage[1]})
+    assert convert(source, **options).videos_failed == fails
+
+
+def test_allow_empty_does_not_excuse_an_unreadable_folder(source, footage, locked):
+    locked.add("walk")
+    lay_out(source, {"run/a.mp4": footage[0], "walk/b.mp4": footage[1]})
+    with pytest.raises(UsageError, match="walk/ can't be read"):
+        convert(source, include=["walk"], allow_empty=True)
+
+
+def test_a_link_that_leaves_its_archive_fails_if_a_video_needs_it(source, footage):
+    outside = tarfile.SYMTYPE, "/elsewhere"
+    files = {"a.mp4": footage[0], "b.mp4": outside, "README": outside} | frame_files("f", 2)
+    pack(source / "a.tar", files | {"f/00003.jpg": outside})
+    assert sorted(convert(source).failures) == ["a.tar/b.mp4", "a.tar/f"]
+
+
+@pytest.mark.skipif(not shutil.which("zip"), reason="needs the zip program")
+@pytest.mark.parametrize("flags", ["-q0y", "-q0ys64k"], ids=["whole", "spanned"])
+def test_links_in_a_zip_are_followed(source, tmp_path, footage, flags):
+    files = {"0.mp4": footage[1], "0.cls": b"cat", "z.bin": bytes(150_000)}
+    links = {"more/1.mp4": "../0.mp4", "more/1.cls": "../0.cls", "2.mp4": "/elsewhere.mp4"}
+    (lay_out(loose := tmp_path / "loose", files) / "more").mkdir()
+    for name, target in links.items():
+        (loose / name).symlink_to(target)
+    source.mkdir()
+    subprocess.run(["zip", flags, source / "x.zip", *links, *files], cwd=loose, check=True)
+    assert (source / "x.z01").exists() == ("s" in flags)
+    assert list(convert(source, clips=1).failures) == ["x.zip/2.mp4"]
+    first, second = rows(tmp_path / "out")
+    assert (first[:2], second) == (("x.zip/0.mp4", "cat"), ("x.zip/more/1.mp4", *first[1:]))
+
+
+@pytest.mark.parametrize("lost", ["00", "01", "02"])
+@pytest.mark.parametrize("members", range(10, 19))
+def test_a_missing_part_is_named_though_the_parts_end_between_members(source, lost, members):
+    files = {f"{n}.mp4": b"x" * 512 for n in range(members)}
+    whole = pack(source.with_name("x.tar"), files, format=tarfile.GNU_FORMAT).read_bytes()
+    parts = {"00": whole[:4096], "01": whole[4096:8192], "02": whole[8192:]}
+    lay_out(source, {f"x.tar.{end}": data for end, data in parts.items() if end != lost})
+    with pytest.raises(UsageError, match=f"x.tar.{lost} (is )?missing"):
+        listed(source)
+
+
+def test_a_new_archive_that_lacks_a_part_fails_a_nightly_run(source, footage):
+    convert(pack(source / "a.tar", {"0.mp4": footage[0]}).parent)
+    whole = pack(source.with_name("b.tar"), {"1.mp4": footage[1]}).read_bytes()
+    report = convert(lay_out(source, {"b.tar.aa": whole[:600], "b.tar.ac": whole[1200:]}))
+    assert "b.tar.ab is missing" in report.failures["b.tar"]
