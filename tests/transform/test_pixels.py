@@ -5,10 +5,11 @@ import pytest
 
 from tests.transform.pixels_support import assert_levels, drawn, finish, make_clip, reference
 from vidpack.errors import UsageError
+from vidpack.recipe.fields import LAYOUTS
 from vidpack.recipe.operations import GEOMETRIC, Operation
 from vidpack.recipe.pixel_draw import ErasedBox, PixelDraw
 from vidpack.recipe.randaugment import parse_randaugment
-from vidpack.recipe.recipe import LAYOUTS, Recipe, clip_shape
+from vidpack.recipe.recipe import Recipe, clip_shape
 from vidpack.transform.pixels.target import levels_recipe
 
 VIDEOMAE = "rand-m7-n4-mstd0.5-inc1"

@@ -12,8 +12,7 @@ from vidpack.dataset.cut.records import metadata_lines
 from vidpack.dataset.files import checksum
 from vidpack.dataset.ledger import Entry
 from vidpack.errors import DatasetError
-from vidpack.recipe.base import BaseRecipe
-from vidpack.recipe.recipe import Recipe, clip_shape
+from vidpack.recipe.recipe import BaseRecipe, Recipe, clip_shape
 from vidpack.recipe.resolve import stored_recipe
 from vidpack.storage import Location
 

@@ -17,8 +17,7 @@ from vidpack.dataset.files import CHECKSUM_BYTES, checksum, sync_all, write_at
 from vidpack.dataset.schema import Checksums, Columns, fact_checksums
 from vidpack.errors import VidpackError
 from vidpack.file import Tick
-from vidpack.recipe.base import BaseRecipe
-from vidpack.recipe.recipe import Recipe, channel_count, clip_bytes
+from vidpack.recipe.recipe import BaseRecipe, Recipe, channel_count, clip_bytes
 from vidpack.transform.view import Rendered
 
 _MOST_OPEN_FILES, _MOST_PARTS_A_WRITE = 64, 1024

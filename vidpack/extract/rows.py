@@ -15,11 +15,10 @@ from vidpack.decode import Numbered, StartAgain
 from vidpack.extract.monitor import Stage
 from vidpack.extract.tasks import Tools
 from vidpack.recipe.augment import Draw
-from vidpack.recipe.base import BaseRecipe
 from vidpack.recipe.boxes import box_affine
 from vidpack.recipe.geometry import Framing
 from vidpack.recipe.picture import PictureFormat
-from vidpack.recipe.recipe import Recipe
+from vidpack.recipe.recipe import BaseRecipe, Recipe
 from vidpack.recipe.segment import Segment, are_centred
 from vidpack.recipe.shapes import Shape
 from vidpack.recipe.timeline import FrameNumbers

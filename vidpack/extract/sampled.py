@@ -14,8 +14,8 @@ from vidpack.errors import OffPictureError
 from vidpack.extract import notes
 from vidpack.extract.outputs import output_for
 from vidpack.extract.tasks import Facts, Item
-from vidpack.recipe.base import BaseRecipe
 from vidpack.recipe.picture import PictureFormat
+from vidpack.recipe.recipe import BaseRecipe
 from vidpack.recipe.sampling import OffPicture, Sample, find_off_picture, sample_video
 from vidpack.recipe.shapes import Shape
 from vidpack.recipe.timeline import FrameNumbers, Timeline

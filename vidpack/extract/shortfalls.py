@@ -11,10 +11,9 @@ from vidpack.dataset.cache.footage import Footage
 from vidpack.dataset.ledger import Entry
 from vidpack.errors import VideoError
 from vidpack.recipe.augment import Augment
-from vidpack.recipe.base import BaseRecipe
 from vidpack.recipe.describe import spell
 from vidpack.recipe.geometry import Framing, from_own_pixels, place
-from vidpack.recipe.recipe import Recipe
+from vidpack.recipe.recipe import BaseRecipe, Recipe
 from vidpack.recipe.reduced import CacheRecipe, original_of
 from vidpack.recipe.sampling import CACHED_SECONDS, evenly_chosen, sample_video
 from vidpack.recipe.shapes import NATIVE

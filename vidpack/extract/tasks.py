@@ -11,7 +11,7 @@ from vidpack.dataset.staging import StagedRows, Staging
 from vidpack.errors import VidpackError
 from vidpack.extract.monitor import Monitor, Writes
 from vidpack.file import UNREACHABLE, Stamp
-from vidpack.recipe.base import BaseRecipe
+from vidpack.recipe.recipe import BaseRecipe
 from vidpack.recipe.sampling import Dropped, Sample
 from vidpack.recipe.segment import Segment
 from vidpack.recipe.shapes import Shape

@@ -11,7 +11,7 @@ from vidpack.dataset.files import read_into, read_npy_header
 from vidpack.errors import BucketError, DatasetError
 from vidpack.inspect.drawing import Strip, spread, to_pictures
 from vidpack.inspect.target import Facts, Line, Target, ends
-from vidpack.recipe.recipe import LAYOUTS
+from vidpack.recipe.fields import LAYOUTS
 from vidpack.storage import Location
 
 

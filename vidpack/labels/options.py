@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from vidpack.errors import UsageError
+from vidpack.recipe.fields import LABELS
 from vidpack.recipe.options import (
     FILE,
     SWITCH,
@@ -23,7 +24,6 @@ from vidpack.recipe.options import (
     suggestion,
     to_float,
 )
-from vidpack.recipe.recipe import LABELS
 from vidpack.text import check_encoding
 
 Roles = dict[str, int]

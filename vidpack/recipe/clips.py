@@ -16,11 +16,10 @@ from typing import NamedTuple
 import numpy as np
 
 from vidpack.errors import VideoError
-from vidpack.recipe.base import BaseRecipe
 from vidpack.recipe.draws import Draws, random_starts
 from vidpack.recipe.lengths import SPREADS, Extent, Spread
 from vidpack.recipe.positions import lost_positions, positions_of, wanted_positions
-from vidpack.recipe.recipe import Recipe
+from vidpack.recipe.recipe import BaseRecipe, Recipe
 from vidpack.recipe.shapes import AUTO
 from vidpack.recipe.timeline import LONG_GAP_SECONDS, FrameNumbers, Mask, Timeline, are_among
 

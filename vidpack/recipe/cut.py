@@ -6,9 +6,10 @@ from fractions import Fraction
 from typing import Any, ClassVar
 
 from vidpack.errors import UsageError
+from vidpack.recipe.fields import PIXELS, VALUES
 from vidpack.recipe.options import MAX_SIDE, Option, flag, option, options_of, parse_options, whole
 from vidpack.recipe.picture import PictureFormat
-from vidpack.recipe.recipe import PIXELS, RECIPE_OPTIONS, VALUES, Recipe
+from vidpack.recipe.recipe import RECIPE_OPTIONS, Recipe
 from vidpack.recipe.resolve import resolve_recipe
 from vidpack.recipe.segment import Box
 from vidpack.recipe.shapes import NATIVE, Shape, Size, shown_size

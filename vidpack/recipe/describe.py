@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
-from vidpack.recipe.base import BaseRecipe
 from vidpack.recipe.options import flag
+from vidpack.recipe.recipe import BaseRecipe
 
 
 def spell(value: Any) -> str:

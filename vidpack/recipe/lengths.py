@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from vidpack.recipe.base import BaseRecipe
 from vidpack.recipe.positions import average_rate
+from vidpack.recipe.recipe import BaseRecipe
 from vidpack.recipe.timeline import FrameNumbers, Timeline
 
 

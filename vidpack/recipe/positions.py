@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from vidpack.errors import VideoError
-from vidpack.recipe.base import BaseRecipe
+from vidpack.recipe.recipe import BaseRecipe
 from vidpack.recipe.timeline import FrameNumbers, Mask, Timeline
 
 _MOST_LISTED = 20_000_000

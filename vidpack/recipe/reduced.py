@@ -8,11 +8,11 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from vidpack.recipe.base import BaseRecipe
 from vidpack.recipe.colour import HLG, PQ
+from vidpack.recipe.fields import FRAMES, PIXELS
 from vidpack.recipe.options import MAX_SIDE, option, options_of, parse_options, whole
 from vidpack.recipe.picture import ColourTags, Component, Crop, Original, PictureFormat, PixelLayout
-from vidpack.recipe.recipe import FRAMES, PIXELS, RECIPE_OPTIONS, Recipe
+from vidpack.recipe.recipe import RECIPE_OPTIONS, BaseRecipe, Recipe
 from vidpack.recipe.segment import Box
 
 JPEG_LAYOUT = PixelLayout("yuv", (Component(0), Component(1), Component(2)), 8, 0, 1, 1)

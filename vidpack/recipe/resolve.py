@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 
 from vidpack.errors import DatasetError, UsageError
-from vidpack.recipe.base import BaseRecipe
 from vidpack.recipe.colour import normalization
 from vidpack.recipe.describe import spell
+from vidpack.recipe.fields import MODEL_RULES
 from vidpack.recipe.norms import NORMS, Statistics
 from vidpack.recipe.options import T, flag, parse_options
-from vidpack.recipe.recipe import MODEL_RULES, RECIPE_OPTIONS, Recipe, clip_bytes
+from vidpack.recipe.recipe import RECIPE_OPTIONS, BaseRecipe, Recipe, clip_bytes
 from vidpack.recipe.reduced import CACHE_OPTIONS, CacheRecipe
 from vidpack.recipe.scan import SCAN_OPTIONS, ScanRecipe
 from vidpack.recipe.shapes import AUTO, NATIVE

@@ -16,14 +16,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vidpack.errors import OffPictureError
-from vidpack.recipe.base import BaseRecipe
 from vidpack.recipe.clips import DrawKey, long_gap, segment_clips
 from vidpack.recipe.draws import Draws
 from vidpack.recipe.geometry import require_on_picture
 from vidpack.recipe.lengths import Extent
 from vidpack.recipe.picture import PictureFormat
 from vidpack.recipe.positions import nearest_step
-from vidpack.recipe.recipe import Recipe
+from vidpack.recipe.recipe import BaseRecipe, Recipe
 from vidpack.recipe.segment import Segment, are_centred
 from vidpack.recipe.shapes import Shape
 from vidpack.recipe.timeline import FrameNumbers, Timeline, are_among

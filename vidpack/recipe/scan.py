@@ -4,10 +4,9 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
-from vidpack.recipe.base import BaseRecipe
 from vidpack.recipe.options import Kind, option, options_of, parse_options, require, to_float
 from vidpack.recipe.picture import PictureFormat
-from vidpack.recipe.recipe import RECIPE_OPTIONS, Recipe
+from vidpack.recipe.recipe import RECIPE_OPTIONS, BaseRecipe, Recipe
 from vidpack.recipe.reduced import reducing_recipe
 from vidpack.recipe.segment import Box
 

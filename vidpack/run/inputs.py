@@ -24,8 +24,8 @@ from vidpack.labels.rows import Labelling, some
 from vidpack.labels.situation import METADATA, READING_OF_1_0, ClassMap, Situation, UndecidedError
 from vidpack.labels.splits import ALL, folder_of
 from vidpack.paths import storage_of
-from vidpack.recipe.base import BaseRecipe
 from vidpack.recipe.describe import spell
+from vidpack.recipe.recipe import BaseRecipe
 from vidpack.recipe.resolve import require_centrable
 from vidpack.run import remembered
 from vidpack.run.cut_labels import cut_labelling

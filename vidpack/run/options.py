@@ -15,7 +15,6 @@ from vidpack.extract.tasks import Settings
 from vidpack.labels.labelling import check_label_options
 from vidpack.labels.options import LABEL_FILE_OPTIONS, LabelOptions
 from vidpack.paths import as_path, is_url, user_path, user_path_or_url
-from vidpack.recipe.base import BaseRecipe
 from vidpack.recipe.cut import CUT_OPTIONS
 from vidpack.recipe.options import (
     FILE,
@@ -34,7 +33,7 @@ from vidpack.recipe.options import (
     whole,
     with_units,
 )
-from vidpack.recipe.recipe import RECIPE_OPTIONS
+from vidpack.recipe.recipe import RECIPE_OPTIONS, BaseRecipe
 from vidpack.recipe.reduced import CACHE_OPTIONS
 from vidpack.recipe.scan import SCAN_OPTIONS
 from vidpack.sources.kinds import KINDS

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vidpack.dataset.clip_info import ClipInfo
-from vidpack.recipe.base import BaseRecipe
+from vidpack.recipe.recipe import BaseRecipe
 
 
 @dataclass(kw_only=True)

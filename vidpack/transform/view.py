@@ -11,11 +11,10 @@ from numpy.typing import NDArray
 
 from vidpack.errors import VideoError
 from vidpack.recipe.affine import Matrix, compose, invert
-from vidpack.recipe.base import BaseRecipe
 from vidpack.recipe.colour import HLG, PQ, Floats, gamut_matrix, jitter_matrix, rgb_matrix
 from vidpack.recipe.geometry import AxisScaling, Framing, Placement, as_seen, from_own_pixels, place
 from vidpack.recipe.picture import PictureFormat
-from vidpack.recipe.recipe import Recipe
+from vidpack.recipe.recipe import BaseRecipe, Recipe
 from vidpack.recipe.timeline import Integers
 from vidpack.transform.picture import Picture
 

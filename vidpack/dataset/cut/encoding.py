@@ -17,8 +17,8 @@ from vidpack.dataset.files import file_checksum
 from vidpack.dataset.staging import Places, Stager
 from vidpack.errors import VidpackError
 from vidpack.file import Tick
-from vidpack.recipe.base import BaseRecipe
 from vidpack.recipe.cut import CutRecipe
+from vidpack.recipe.recipe import BaseRecipe
 from vidpack.transform.view import Rendered
 
 ENCODER, PRESET = "libx264", "veryfast"

@@ -22,7 +22,7 @@ from vidpack.dataset.store import BEYOND_REPAIR, Fault
 from vidpack.errors import DatasetError, VidpackError
 from vidpack.file import Tick
 from vidpack.paths import on_disk
-from vidpack.recipe.base import BaseRecipe
+from vidpack.recipe.recipe import BaseRecipe
 from vidpack.storage import Location
 from vidpack.storage.ranges import join_ranges
 from vidpack.transform.view import Rendered

@@ -7,7 +7,7 @@ from vidpack.extract.outputs.clips import ClipOutput as ClipOutput
 from vidpack.extract.outputs.frames import FrameOutput as FrameOutput
 from vidpack.extract.outputs.records import RecordOutput as RecordOutput
 from vidpack.extract.outputs.videos import VideoOutput as VideoOutput
-from vidpack.recipe.base import BaseRecipe
+from vidpack.recipe.recipe import BaseRecipe
 
 OUTPUTS: dict[str, type[Output[Any]]] = {
     "convert": ClipOutput,

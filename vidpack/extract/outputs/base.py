@@ -16,7 +16,7 @@ from vidpack.extract.pieces import divide
 from vidpack.extract.rows import Pictures, Sink, make_rows
 from vidpack.extract.shortfalls import Shortfall
 from vidpack.extract.tasks import STREAMS_A_CORE, Converted, Piece, Tools
-from vidpack.recipe.base import BaseRecipe
+from vidpack.recipe.recipe import BaseRecipe
 from vidpack.recipe.reduced import CacheRecipe
 from vidpack.recipe.sampling import RowTable, Sample
 from vidpack.recipe.segment import Segment
