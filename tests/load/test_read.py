@@ -57,6 +57,12 @@ def video(tmp_path_factory):
     return videos.write(tmp_path_factory.mktemp("one") / "a.mp4", 100, gop=25)
 
 
+@pytest.fixture(autouse=True)
+def cheap_shares(monkeypatch):
+    """Otherwise the tests' small videos would not be worth dividing."""
+    monkeypatch.setattr("vidpack.decode.shares._SHARE_SECONDS", 1e-4)
+
+
 @pytest.fixture
 def threads_opened(monkeypatch):
     """The thread count of each container that is opened."""
@@ -361,9 +367,15 @@ def test_a_child_can_read_that_was_forked_beside_a_call(video):
         ([180], 200 * 200, 16, 7, [(16, False)]),
         ([180], 200 * 200, 0, 7, [(1, True)]),
         ([30] * 8, 1280 * 720, 2, 0, [(1, False), (1, False)]),
+        ([20] * 8, 340 * 256, 16, 0, [(6, False), (6, False), (4, False)]),
+        ([20] * 8, 340 * 256, 16, 7, [(1, True), (1, True)]),
+        ([20] * 8, 1280 * 720, 16, 0, [(2, False)] * 8),
     ],
 )
-def test_gops_go_to_the_decoders_that_finish_soonest(packets, pixels, cores, engines, expected):
+def test_gops_go_to_the_decoders_that_finish_soonest(
+    packets, pixels, cores, engines, expected, monkeypatch
+):
+    monkeypatch.undo()
     gops = [Gop(np.array([number]), count) for number, count in enumerate(packets)]
     shares = share_out(gops, pixels, cores, engines)
     assert [(share.threads, share.on_nvdec) for share in shares] == expected

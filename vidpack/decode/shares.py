@@ -11,8 +11,8 @@ from vidpack.recipe.timeline import FrameNumbers
 _ENGINE_SECONDS, _CORE_SECONDS = (0.15e-3, 0.55e-9), (0.15e-3, 5e-9)
 # Frames depend on each other, so N threads decode a GOP only about N ** 0.6 times as fast as one.
 _THREAD_GAIN = 0.6
-# Opening a decoder holds Python's lock, so a share must be worth a few milliseconds.
-_FEWEST_PACKETS_A_SHARE = 24
+# What a share costs that no other core can overlap: mostly opening its decoder under Python's lock.
+_SHARE_SECONDS = 8e-3
 
 
 class Gop(NamedTuple):
@@ -33,28 +33,43 @@ def share_out(gops: list[Gop], pixels: int, cores: int, engines: int) -> list[De
     on_engine, on_core = (base + each * pixels for base, each in (_ENGINE_SECONDS, _CORE_SECONDS))
     ends = np.cumsum([0, *(gop.packets for gop in gops)]).tolist()
 
+    def counts(taken: int) -> tuple[int, int]:
+        """The numbers of shares, for NVDEC and for the cores."""
+        rest = ends[-1] - ends[taken]
+        return (
+            min(taken, engines, _worthwhile_shares(on_engine * ends[taken])),
+            min(len(gops) - taken, max(cores, 1), _worthwhile_shares(on_core * rest)),
+        )
+
     def seconds(taken: int) -> float:
-        nvdec = on_engine * max(gops[0].packets, ends[taken] / engines) if taken else 0
-        if not (rest := ends[-1] - ends[taken]):
-            return nvdec
-        longest = gops[taken].packets
-        gain = max(cores * longest / rest, 1) ** _THREAD_GAIN
-        return float(max(nvdec, on_core * max(longest / gain, rest / cores)))
+        for_nvdec, for_cores = counts(taken)
+        nvdec = software = 0.0
+        if for_nvdec:
+            nvdec = on_engine * max(gops[0].packets, ends[taken] / for_nvdec)
+        if rest := ends[-1] - ends[taken]:
+            longest = max(gops[taken].packets, rest / for_cores)
+            software = on_core * longest / max(cores * longest / rest, 1) ** _THREAD_GAIN
+        return max(nvdec, software) + _SHARE_SECONDS * (for_nvdec + for_cores)
 
     taken = len(gops) if engines else 0
     if engines and cores:
         taken = min(range(len(gops) + 1), key=seconds)
-    shares = [DecoderFrames(gop.frames, 1, True) for gop in _joined(gops[:taken], engines)]
-    for gop in _joined(gops[taken:], max(cores, 1)):
+    for_nvdec, for_cores = counts(taken)
+    shares = [DecoderFrames(gop.frames, 1, True) for gop in _joined(gops[:taken], for_nvdec)]
+    for gop in _joined(gops[taken:], for_cores):
         threads = math.ceil(max(cores, 1) * gop.packets / (ends[-1] - ends[taken]))
         shares.append(DecoderFrames(gop.frames, threads, False))
     return shares
 
 
-def _joined(gops: list[Gop], most: int) -> list[Gop]:
-    """At most `most` groups of about equal work. The GOPs come longest first."""
-    worthwhile = max(sum(gop.packets for gop in gops) // _FEWEST_PACKETS_A_SHARE, 1)
-    groups = gops[: min(most, worthwhile)]
+def _worthwhile_shares(seconds: float) -> int:
+    """N shares take about seconds / N + N * _SHARE_SECONDS, which is least at this N."""
+    return max(round(math.sqrt(seconds / _SHARE_SECONDS)), 1)
+
+
+def _joined(gops: list[Gop], count: int) -> list[Gop]:
+    """`count` groups of about equal work. The GOPs come longest first."""
+    groups = gops[:count]
     for gop in gops[len(groups) :]:
         least = min(range(len(groups)), key=lambda place: groups[place].packets)
         frames, packets = groups[least]
