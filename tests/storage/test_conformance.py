@@ -2,6 +2,8 @@
 
 import os
 import pickle
+import threading
+import time
 
 import pytest
 
@@ -83,12 +85,20 @@ def test_what_is_missing_or_too_short(root):
             read(root / "a/d/e.txt", ranges)
 
 
-def test_all_readers_run_and_a_failure_is_raised(root):
-    done, run_all = [], storage_of(root).run_all
-    run_all(lambda number=number: done.append(number) for number in range(40))
+@pytest.mark.parametrize("method", ["run_all", "run_small"])
+def test_all_readers_run_and_a_failure_is_raised(root, method):
+    done, run_all = [], getattr(storage_of(root), method)
+    run_all([lambda number=number: done.append(number) for number in range(40)])
     assert sorted(done) == list(range(40))
     with pytest.raises(FileNotFoundError):
         run_all([(root / "a/empty").read_bytes, (root / "gone").read_bytes])
+
+
+def test_small_reads_that_prove_slow_are_done_side_by_side(root):
+    together, run_small = threading.Barrier(8, timeout=30), storage_of(root).run_small
+    run_small([lambda: time.sleep(0.005), *[together.wait] * 8])
+    with pytest.raises(FileNotFoundError):
+        run_small([lambda: time.sleep(0.005), (root / "gone").read_bytes, lambda: None])
 
 
 def test_a_file_that_is_kept_open_outlives_its_name(tmp_path):

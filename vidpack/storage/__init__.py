@@ -6,6 +6,8 @@ A `Location` names a file or a folder, and reads whole files. Its `Storage`, whi
 
 import contextlib
 import os
+import sys
+import time
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -24,6 +26,8 @@ Read = tuple[int, memoryview]
 """An offset in a file, and the buffer to fill from there."""
 
 _READERS_AT_ONCE = 16
+# A few small reads from the page cache take a tenth of this.
+_SLOW_READER_SECONDS = 0.0005
 
 
 class Storage:
@@ -33,6 +37,8 @@ class Storage:
     """Whether every read waits for a server, so that a few large reads beat many small ones."""
     shows_partial_files = True
     """Whether a file can be seen while it is still being written."""
+    reads_a_reader = 4
+    """How many small reads to give each function of `run_small`."""
 
     def read_into(
         self, file: Location | str, reads: Sequence[Read], descriptor: int | None = None
@@ -68,6 +74,19 @@ class Storage:
         for read in readers:
             read()
 
+    def run_small(self, readers: Sequence[Callable[[], object]]) -> None:
+        """As `run_all`, for functions that read little. If they prove slow, threads do the rest.
+
+        `announce` is not enough for that, since some file systems and sandboxes ignore it.
+        """
+        started = time.monotonic()
+        for done, read in enumerate(readers):
+            is_slow = time.monotonic() - started > (done + 1) * _SLOW_READER_SECONDS
+            if is_slow and done + 1 < len(readers):
+                _run_side_by_side(readers[done:])
+                return
+            read()
+
     def is_special(self, file: Location) -> bool:
         """Whether it is a pipe or the like, which would not give the same bytes twice."""
         return not self.is_remote and os.path.exists(str(file)) and not file.is_file()
@@ -87,6 +106,7 @@ class Storage:
 class BucketStorage(Storage):
     is_remote = True
     shows_partial_files = False
+    reads_a_reader = sys.maxsize
 
     def read_into(
         self, file: Location | str, reads: Sequence[Read], descriptor: int | None = None
@@ -104,8 +124,10 @@ class BucketStorage(Storage):
                 out[:] = data
 
     def run_all(self, readers: Iterable[Callable[[], object]]) -> None:
-        with ThreadPoolExecutor(_READERS_AT_ONCE) as threads:
-            list(threads.map(lambda read: read(), readers))
+        _run_side_by_side(readers)
+
+    def run_small(self, readers: Sequence[Callable[[], object]]) -> None:
+        _run_side_by_side(readers)
 
     def total_bytes(self, location: Location) -> int:
         if not location.is_dir():
@@ -116,3 +138,8 @@ class BucketStorage(Storage):
             total += sum(each.size for each in objects.values())
             pending += [folder / name for name in folders if name and name[0] != "."]
         return total
+
+
+def _run_side_by_side(readers: Iterable[Callable[[], object]]) -> None:
+    with ThreadPoolExecutor(_READERS_AT_ONCE) as threads:
+        list(threads.map(lambda read: read(), readers))

@@ -177,17 +177,14 @@ class CacheFiles:
         by_shard: dict[int, list[Read]] = {}
         for shard, each in zip(shards[firsts].tolist(), reads, strict=True):
             by_shard.setdefault(shard, []).append(each)
+        steps: list[Callable[[], None]] = []
         for shard, own in by_shard.items():
-            self._storage.announce(own, self._held.get(JpegStore.shard_name(shard)))
-        steps = [
-            functools.partial(self._fill, JpegStore.shard_name(n), own)
-            for n, own in by_shard.items()
-        ]
+            steps += self._begin(JpegStore.shard_name(shard), own)
         # A file that is not held open may belong to a rebuilt cache. The checksums were read
         # before this check and the JPEGs must match them, so it need not wait for the JPEGs.
         if any(JpegStore.shard_name(shard) not in self._held for shard in by_shard):
-            steps.append(functools.partial(self._swap_detector.require_unreplaced))
-        self._storage.run_all(steps)
+            steps.append(self._swap_detector.require_unreplaced)
+        self._storage.run_small(steps)
         edges = bounds.tolist()
         found = [google_crc32c.value(data[first:end]) for first, end in itertools.pairwise(edges)]
         if found != checksums.tolist():
@@ -210,10 +207,17 @@ class CacheFiles:
         for table, name, start in tables:
             size, data = table.strides[0], table.reshape(-1).view(np.uint8)
             reads = _reads(data, lows * size, (lows + counts) * size, start + rows[firsts] * size)
-            readers.append(functools.partial(self._fill, name, reads))
-        self._storage.run_all(readers)
+            readers += self._begin(name, reads)
+        self._storage.run_small(readers)
         wanted = rows + (lows - rows[firsts]).repeat(ends - firsts)
         return places[wanted], checksums[wanted, 0]
+
+    def _begin(self, name: str, reads: list[Read]) -> list[Callable[[], None]]:
+        """Has the disk start on the reads, and returns the functions that complete them."""
+        self._storage.announce(reads, self._held.get(name))
+        count = self._storage.reads_a_reader
+        parts = (reads[first : first + count] for first in range(0, len(reads), count))
+        return [functools.partial(self._fill, name, part) for part in parts]
 
     def _fill(self, name: str, reads: list[Read]) -> None:
         try:
