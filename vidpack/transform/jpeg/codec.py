@@ -11,10 +11,12 @@ from vidpack.recipe.picture import PictureFormat
 from vidpack.recipe.timeline import Integers
 from vidpack.transform.picture import Picture
 
+FRAME_AT, SIZE_AT, SCAN_HEADER_AT, SCAN_AT = 158, 163, 609, 623
+"""Where `encode_jpeg` puts the frame header, the size in it, the scan header and the scan."""
 # The header bytes that `encode_jpeg` writes, and their offsets. They say baseline, 8 bits, the size
 # (zeros here) and 4:2:0, and begin the scan. A JPEG that has them needs no parsing.
 _HEADER = np.frombuffer(bytes.fromhex("ffc0 0011 08 0000 0000 03 012200 021101 0311 ffda"), "u1")
-_HEADER_PLACES = np.r_[158:176, 609:611]
+_HEADER_PLACES = np.r_[FRAME_AT : FRAME_AT + 18, SCAN_HEADER_AT : SCAN_HEADER_AT + 2]
 _END_PLACES, _END = np.array([-2, -1]), np.array([0xFF, 0xD9], np.uint8)
 
 

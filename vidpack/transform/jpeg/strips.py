@@ -13,13 +13,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vidpack.recipe.timeline import Integers
+from vidpack.transform.jpeg.codec import FRAME_AT, SCAN_AT, SCAN_HEADER_AT, SIZE_AT
 
 BLOCK = 16
 """A 4:2:0 JPEG is coded in squares of this side."""
 _MOST_PICTURES, _MOST_ROWS = 8, 8192
 _LONGEST_RESTART_INTERVAL = 2**16 - 1
-# Where `encode_jpeg` puts the frame header, the size in it, the scan header and the scan.
-_FRAME_AT, _SIZE_AT, _SCAN_HEADER_AT, _SCAN_AT = 158, 163, 609, 623
 _BASELINE, _START_OF_SCAN, _RESTART_INTERVAL, _END = b"\xff\xc0", b"\xff\xda", 0xFFDD, b"\xff\xd9"
 _RESTARTS = [bytes([0xFF, 0xD0 + n]) for n in range(8)]
 
@@ -43,7 +42,7 @@ def join_jpegs(
     """
     view, strips, first = data.data, [], 0
     jpegs = [view[at : at + n] for at, n in zip(offsets.tolist(), lengths.tolist(), strict=True)]
-    for header, group in itertools.groupby(jpegs, lambda jpeg: jpeg[:_SCAN_AT].tobytes()):
+    for header, group in itertools.groupby(jpegs, lambda jpeg: jpeg[:SCAN_AT].tobytes()):
         alike, most = list(group), _most_pictures(header)
         for start in range(0, len(alike), most):
             if len(own := alike[start : start + most]) == 1:
@@ -57,15 +56,15 @@ def join_jpegs(
 
 
 def _blocks(header: bytes) -> tuple[int, int]:
-    height, width = struct.unpack_from(">HH", header, _SIZE_AT)
+    height, width = struct.unpack_from(">HH", header, SIZE_AT)
     return -(-height // BLOCK), -(-width // BLOCK)
 
 
 def _most_pictures(header: bytes) -> int:
     if not (
-        len(header) == _SCAN_AT
-        and header.startswith(_BASELINE, _FRAME_AT)
-        and header.startswith(_START_OF_SCAN, _SCAN_HEADER_AT)
+        len(header) == SCAN_AT
+        and header.startswith(_BASELINE, FRAME_AT)
+        and header.startswith(_START_OF_SCAN, SCAN_HEADER_AT)
     ):
         return 1
     down, across = _blocks(header)
@@ -77,14 +76,14 @@ def _most_pictures(header: bytes) -> int:
 def _write_strip(view: memoryview, at: int, header: bytes, jpegs: list[memoryview]) -> int:
     down, across = _blocks(header)
     parts: list[bytes | memoryview] = [
-        header[:_SIZE_AT],
+        header[:SIZE_AT],
         struct.pack(">H", len(jpegs) * down * BLOCK),
-        header[_SIZE_AT + 2 : _SCAN_HEADER_AT],
+        header[SIZE_AT + 2 : SCAN_HEADER_AT],
         struct.pack(">HHH", _RESTART_INTERVAL, 4, down * across),
-        header[_SCAN_HEADER_AT:],
+        header[SCAN_HEADER_AT:],
     ]
     for jpeg, marker in zip(jpegs, itertools.cycle(_RESTARTS)):
-        parts += jpeg[_SCAN_AT : -len(_END)], marker
+        parts += jpeg[SCAN_AT : -len(_END)], marker
     for part in [*parts[:-1], _END]:
         view[at : at + len(part)] = part
         at += len(part)
