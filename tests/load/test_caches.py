@@ -298,3 +298,13 @@ def test_without_nvjpeg_the_cpu_takes_over_loudly(cache, monkeypatch, caplog):
     assert "running on the CPU: nvJPEG is not installed" in caplog.text
     with pytest.raises(DeviceError, match="nvJPEG is not installed"):
         vidpack.loader(cache, device="cuda")
+
+
+def test_spare_helpers_and_their_larger_chunks_change_no_clip(cache, monkeypatch, request):
+    options = {"seq": 8, "hop": 1, "size": 9, "augment": AUGMENT, "device": "cpu", "workers": 1}
+    expected = keys_of(vidpack.loader(cache, 7, **options))
+    request.getfixturevalue("with_helpers")
+    monkeypatch.setattr("vidpack.load.feeds.cache._CPU_WORKERS_A_SPARE_HELPER", 1)
+    loader = vidpack.loader(cache, 7, **options)
+    assert keys_of(loader) == expected
+    assert loader._feed._idle_pools[0].helpers._count == 2

@@ -21,10 +21,19 @@ from vidpack.recipe.lengths import SPREADS, Extent, Spread
 from vidpack.recipe.positions import lost_positions, positions_of, wanted_positions
 from vidpack.recipe.recipe import BaseRecipe, Recipe
 from vidpack.recipe.shapes import AUTO
-from vidpack.recipe.timeline import LONG_GAP_SECONDS, FrameNumbers, Mask, Timeline, are_among
+from vidpack.recipe.timeline import (
+    LONG_GAP_SECONDS,
+    FrameNumbers,
+    Mask,
+    Timeline,
+    are_among,
+    owned_bytes,
+)
 
 MAX_SAMPLED_FRAMES = 50_000_000
 _MOST_POSITIONS_LISTED = 1024
+_LISTED_NUMBER = 5
+"""A number in a list takes as much memory as so many in an array."""
 
 Which = int | slice
 """One of a segment's clips, which gives (seq,) frames, or several, which give (clips, seq)."""
@@ -60,6 +69,8 @@ class SegmentClips(ABC):
         """The numbers of its clips. A window keeps its number when others are left out."""
         self._intact: FrameNumbers | None = None
         """If frames are lost, the positions that are left for clips to choose from."""
+        self._with_stride: dict[int, SegmentClips] = {}
+        self._bytes_of_strides = 0
         had_clips = bool(self.numbers)
         # Damage may have cut the video short, and padding would then stand in for lost frames.
         may_be_cut = timeline.is_damaged and within.stop == len(timeline)
@@ -76,16 +87,21 @@ class SegmentClips(ABC):
     @property
     def nbytes(self) -> int:
         """Roughly the memory that it holds once it has been used."""
-        recipe, timeline = self._recipe, self._timeline
-        has_tables = recipe.fps or timeline.kept_rate or timeline.is_damaged
-        numbers = len(self._within) if has_tables else min(self._length, _MOST_POSITIONS_LISTED)
-        return 3000 + 8 * numbers
+        listed = self._length if self._length <= _MOST_POSITIONS_LISTED else 0
+        numbers = listed + self._numbers_a_clip() * len(self.numbers)
+        tables = owned_bytes(self.positions.table, self._intact)
+        return 3000 + 8 * numbers + tables + self._bytes_of_strides
 
-    # Few are kept, because those of a long segment hold tables of its frames.
-    @functools.lru_cache(maxsize=256)  # noqa: B019
     def with_stride(self, stride: int) -> "SegmentClips":
-        recipe = replace(Recipe.narrow(self._recipe), stride=stride)
-        return type(self)(recipe, self._timeline, self._within)
+        if stride not in self._with_stride:
+            recipe = replace(Recipe.narrow(self._recipe), stride=stride)
+            self._with_stride[stride] = type(self)(recipe, self._timeline, self._within)
+            self._bytes_of_strides += self._with_stride[stride].nbytes
+        return self._with_stride[stride]
+
+    def _numbers_a_clip(self) -> int:
+        """How many 8-byte numbers it remembers for each clip, at most."""
+        return max(self.seq, _LISTED_NUMBER)
 
     @abstractmethod
     def frames(self, which: Which, key: DrawKey) -> FrameNumbers:
@@ -160,6 +176,9 @@ class Windows(SegmentClips):
         numbers, hop = self.numbers[which], self.positions.hop
         return self._from(numbers * hop if isinstance(numbers, int) else [n * hop for n in numbers])
 
+    def _numbers_a_clip(self) -> int:
+        return 0 if isinstance(self.numbers, range) else _LISTED_NUMBER
+
     def _avoid(self, lost: Mask) -> None:
         hop = self.positions.hop
         self.numbers = (self._intact_starts(lost, hop) // hop).tolist()
@@ -168,8 +187,14 @@ class Windows(SegmentClips):
 class Runs(SegmentClips):
     """A fixed number of runs that start at random. If one needs a lost frame, all move."""
 
+    _drawn: tuple[str, Sequence[int]] | None = None
+    """The last starts and their key. An epoch asks for a long video's many clips far apart."""
+
     def frames(self, which: Which, key: DrawKey) -> FrameNumbers:
-        return self._from(self._starts(key)[which])
+        text = key.draws.start_key(key.path, key.segment, key.repeat)
+        if not (drawn := self._drawn) or drawn[0] != text:
+            self._drawn = drawn = text, self._starts(key)
+        return self._from(drawn[1][which])
 
     def _choose(self, last: int, key: DrawKey) -> Sequence[int]:
         """A start from 0 to `last` for each clip."""

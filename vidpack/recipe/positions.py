@@ -12,7 +12,7 @@ import numpy as np
 
 from vidpack.errors import VideoError
 from vidpack.recipe.recipe import BaseRecipe
-from vidpack.recipe.timeline import FrameNumbers, Mask, Timeline
+from vidpack.recipe.timeline import FrameNumbers, Mask, Timeline, shared
 
 _MOST_LISTED = 20_000_000
 _NTSC = Fraction(1000, 1001)
@@ -28,6 +28,8 @@ class Positions(NamedTuple):
     """The video's rate over the recipe's, by which PySlowFast's rule stretches its clips."""
     step_error: float = 0
     """By what share the step between a cache's frames misses the one that was asked for."""
+    table: FrameNumbers | None = None
+    """The long array that `frames_at` holds on to, if there is one."""
 
     def every_frame(self) -> FrameNumbers:
         if self.length > _MOST_LISTED:
@@ -60,11 +62,11 @@ def wanted_positions(recipe: BaseRecipe, timeline: Timeline, within: range) -> P
     if recipe.clip_rule == "pyslowfast":
         return plain._replace(pace=average_rate(part) / rate)
     if recipe.fps_rule == "thin":
-        frames = first + part.shown_at(rate)
-        return plain._replace(length=len(frames), frames_at=frames.take)
+        frames = shared(first + part.shown_at(rate))
+        return plain._replace(length=len(frames), frames_at=frames.take, table=frames)
     if recipe.fps_rule == "time":
-        length = part.count_at(rate)
-        return plain._replace(length=length, frames_at=lambda at: first + part.frames_at(at, rate))
+        timed = plain._replace(length=part.count_at(rate), table=part.ticks)
+        return timed._replace(frames_at=lambda at: first + part.frames_at(at, rate))
     # This is torchvision's resampling. It uses the same float types, as rounding decides frames.
     count, own_rate = len(part), float(average_rate(part))
     if (step := own_rate / float(rate)).is_integer():
@@ -142,7 +144,10 @@ def _kept_positions(
     assert timeline.kept_rate
     # `timeline.kept` won't do: it also has the frames of any segment that overlaps this one.
     shown = within.start + timeline.part(within.start, within.stop).shown_at(timeline.kept_rate)
-    frames = np.unique(_served(shown, timeline, within))
+    if (kept := timeline.kept) is not None and np.array_equal(shown, kept):
+        frames = kept[:]
+    else:
+        frames = shared(np.unique(_served(shown, timeline, within)))
     apart = int(frames[-1] - frames[0]) / (len(frames) - 1) if len(frames) > 1 else len(within)
     kept_per_position = float(wanted.pace) * len(within) / max(wanted.length, 1) / apart
     stride, error = nearest_step(recipe.stride * kept_per_position)
@@ -150,4 +155,4 @@ def _kept_positions(
     if recipe.sample == "uniform":
         stride, error = 1, math.inf if len(frames) < recipe.seq <= wanted.length else 0
     error = error if recipe.seq > 1 else 0
-    return Positions(len(frames), frames.take, stride, hop, step_error=error)
+    return Positions(len(frames), frames.take, stride, hop, step_error=error, table=frames)

@@ -103,12 +103,16 @@ class Sample(ABC):
         return segment, self._clips[segment][place], crop
 
     def row(
-        self, path: str, row: int, draws: Draws, repeat: int = 0
+        self, path: str, row: int, draws: Draws, repeat: int = 0, *, first_segment: int = 0
     ) -> tuple[RowView, FrameNumbers]:
-        """One row's view and (seq,) frames. Other rows may share that array."""
+        """One row's view and (seq,) frames. Other rows may share that array.
+
+        If only some of a video's segments were sampled, `first_segment` is the number of the first.
+        """
         segment, place, crop = self._locate(row)
-        frames = self._drawn_clip(place, DrawKey(draws, path, segment, draws.frames_repeat(repeat)))
-        return (segment, self._clips[segment][place], crop), frames
+        key = DrawKey(draws, path, first_segment + segment, draws.frames_repeat(repeat))
+        view = key.segment, self._clips[segment][place], crop
+        return view, self._drawn_clip(segment, place, key)
 
     def rows(self, path: str) -> RowTable:
         """Every row, as `convert` writes them."""
@@ -124,29 +128,26 @@ class Sample(ABC):
 
     @property
     def nbytes(self) -> int:
-        """Roughly the memory that it holds once it has been used."""
-        timeline = self.timeline
-        arrays = timeline.ticks, timeline.kept, timeline.decodable
-        owned = sum(each.nbytes for each in arrays if each is not None and each.flags.owndata)
-        return owned + 64 * len(self.segments)
+        """Roughly the memory that it holds once it has been used, without its timeline."""
+        return 1000 + 64 * len(self.segments)
 
     def reaches_past_cache(self) -> bool:
         """Whether clips want frames from a stretch of the video that its cache left out."""
         return False
 
     @abstractmethod
-    def _one_clip(self, place: int, key: DrawKey) -> FrameNumbers: ...
+    def _one_clip(self, segment: int, place: int, key: DrawKey) -> FrameNumbers: ...
 
     @abstractmethod
     def _clip_at_stride(
-        self, place: int, key: DrawKey, stride: int, *, may_pad: bool
+        self, segment: int, place: int, key: DrawKey, stride: int, *, may_pad: bool
     ) -> FrameNumbers | None:
         """None if the segment has no room for such a clip."""
 
     @abstractmethod
     def _every_clip(self, path: str) -> FrameNumbers: ...
 
-    def _drawn_clip(self, place: int, key: DrawKey) -> FrameNumbers:
+    def _drawn_clip(self, segment: int, place: int, key: DrawKey) -> FrameNumbers:
         """A random stride is any of those that the segment has room for, with equal chances."""
         augment = key.draws.augment_for(key.repeat)
         if augment and augment.stride:
@@ -154,12 +155,12 @@ class Sample(ABC):
             shares = key.draws.shares("stride", key.path, view, key.repeat, _STRIDE_TRIES)
             for share in *shares.tolist(), 0:
                 stride = least + int(share * (most - least + 1))
-                frames = self._clip_at_stride(place, key, stride, may_pad=stride == least)
+                frames = self._clip_at_stride(segment, place, key, stride, may_pad=stride == least)
                 if frames is not None:
                     return frames
                 if (most := stride - 1) < least:
                     break
-        return self._one_clip(place, key)
+        return self._one_clip(segment, place, key)
 
     def _locate(self, row: int) -> tuple[int, int, int]:
         """The row's segment, its clip's place among that segment's, and its crop."""
@@ -241,14 +242,14 @@ class _BoundedSample(Sample):
     def length(self, segment: int) -> int:
         return self._parts[segment].seq
 
-    def _one_clip(self, place: int, key: DrawKey) -> FrameNumbers:
-        return self._parts[key.segment].frames(place, key)
+    def _one_clip(self, segment: int, place: int, key: DrawKey) -> FrameNumbers:
+        return self._parts[segment].frames(place, key)
 
     def _clip_at_stride(
-        self, place: int, key: DrawKey, stride: int, *, may_pad: bool
+        self, segment: int, place: int, key: DrawKey, stride: int, *, may_pad: bool
     ) -> FrameNumbers | None:
-        part = self._parts[key.segment].with_stride(stride)
-        may_pad = may_pad and not self.segments[key.segment].shots
+        part = self._parts[segment].with_stride(stride)
+        may_pad = may_pad and not self.segments[segment].shots
         return part.frames(place, key) if part.numbers and (may_pad or not part.is_short) else None
 
     def _every_clip(self, path: str) -> FrameNumbers:
@@ -302,15 +303,15 @@ class _CentredSample(Sample):
         is_far = abs(times - times[:, [self.recipe.seq // 2]]) > CACHED_SECONDS
         return not are_among(timeline.kept, wanted[is_far & ~timeline.is_lost(wanted)]).all()
 
-    def _one_clip(self, place: int, key: DrawKey) -> FrameNumbers:
-        wanted = self._around([self._centres[key.segment]], self._steps, self._fps)
+    def _one_clip(self, segment: int, place: int, key: DrawKey) -> FrameNumbers:
+        wanted = self._around([self._centres[segment]], self._steps, self._fps)
         return self.timeline.stand_ins(wanted[0])
 
     def _clip_at_stride(
-        self, place: int, key: DrawKey, stride: int, *, may_pad: bool
+        self, segment: int, place: int, key: DrawKey, stride: int, *, may_pad: bool
     ) -> FrameNumbers | None:
         recipe = replace(Recipe.narrow(self.recipe), stride=stride)
-        alone = _CentredSample(recipe, self.timeline, [self.segments[key.segment]])
+        alone = _CentredSample(recipe, self.timeline, [self.segments[segment]])
         return alone._every_clip(key.path)[0] if len(alone) else None
 
     def _every_clip(self, path: str) -> FrameNumbers:

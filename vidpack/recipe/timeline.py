@@ -19,6 +19,9 @@ _FRAMES_IN_A_GAP = 4
 """A gap also has to last longer than this many usual frames."""
 _BOUND_TOLERANCE_SECONDS = Fraction(1, 2000)
 _TO_STOP = np.array([0, 1])
+_FEWEST_NUMBERS_SHARED, _MOST_TABLES_SHARED = 1024, 32
+_tables: dict[bytes, Integers] = {}
+"""By their first numbers."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,9 +99,9 @@ class Timeline:
 
     def part(self, first: int, stop: int) -> "Timeline":
         """Frames `first` to `stop`, as a video of their own."""
-        origin = int(self.ticks[first])
-        end = self._start_of(stop)
-        return Timeline(self.ticks[first:stop] - origin, self.tick, end - origin, self.time_base)
+        origin, ticks = int(self.ticks[first]), self.ticks[first:stop]
+        ticks = ticks - origin if origin else ticks
+        return Timeline(ticks, self.tick, self._start_of(stop) - origin, self.time_base)
 
     def count_at(self, rate: Fraction) -> int:
         """The number of positions after resampling to `rate`."""
@@ -138,6 +141,28 @@ class Timeline:
 def are_among(rising: FrameNumbers, numbers: FrameNumbers) -> Mask:
     """`np.isin`, in a time that hardly grows with the length of `rising`."""
     return np.asarray(rising.take(rising.searchsorted(numbers), mode="clip") == numbers)
+
+
+def shared(numbers: Integers) -> Integers:
+    """The same numbers, read-only. If a recent long table begins with them, it is a view of that.
+
+    Videos of one frame rate differ only in where their tables of frames and timestamps end.
+    """
+    numbers.flags.writeable = False
+    if len(numbers) < _FEWEST_NUMBERS_SHARED:
+        return numbers
+    key = numbers[:_FEWEST_NUMBERS_SHARED].tobytes()
+    if np.array_equal(view := _tables.get(key, numbers[:0])[: len(numbers)], numbers):
+        return view
+    if len(_tables) >= _MOST_TABLES_SHARED:
+        _tables.clear()
+    _tables[key] = numbers
+    return numbers
+
+
+def owned_bytes(*tables: Integers | None) -> int:
+    """The memory of those that are no views."""
+    return sum(each.nbytes for each in tables if each is not None and each.flags.owndata)
 
 
 def _floored(numbers: Integers, factor: Fraction, offset: Fraction) -> Integers:

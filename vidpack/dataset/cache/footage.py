@@ -19,7 +19,7 @@ from vidpack.recipe.recipe import Recipe
 from vidpack.recipe.reduced import jpeg_format, original_of
 from vidpack.recipe.sampling import OffPicture, Sample, find_off_picture, sample_video
 from vidpack.recipe.segment import Segment, ShotSpan, are_centred
-from vidpack.recipe.timeline import FrameNumbers, Timeline
+from vidpack.recipe.timeline import FrameNumbers, Timeline, owned_bytes, shared
 
 Formats = tuple[tuple[int, PictureFormat], ...]
 """Each format of a video's JPEGs, with the first frame that has it."""
@@ -38,6 +38,13 @@ class Footage(NamedTuple):
         """The source frame of each of the video's rows, in rising order."""
         kept = self.timeline.kept
         return np.arange(len(self.timeline)) if kept is None else kept
+
+    @property
+    def nbytes(self) -> int:
+        """Roughly the memory that it holds, without what it shares with other videos."""
+        timeline = self.timeline
+        tables = owned_bytes(timeline.ticks, timeline.kept, timeline.decodable)
+        return 2000 + 500 * (len(self.segments) + len(self.formats)) + tables
 
     def places_of(self, frames: FrameNumbers) -> FrameNumbers:
         """Which of the video's rows hold these frames, all of which were kept."""
@@ -160,6 +167,7 @@ class Footage(NamedTuple):
         return cls(timeline, formats, segments or (Segment(),), document.get("damage"))
 
 
+@functools.lru_cache(maxsize=1024)
 def video_facts(text: str, segment: int) -> VideoFacts:
     """What a clip's metadata says of the video that has this footage."""
     footage = Footage.parse(text)
@@ -190,9 +198,7 @@ def _unpacked(packed: list[int] | str) -> FrameNumbers:
         first, step, count = packed
         # A view of a shared series costs the same time and memory for a video of any length.
         return _series(first, step, 1 << count.bit_length())[:count]
-    numbers: FrameNumbers = np.frombuffer(zlib.decompress(base64.b64decode(packed)), "<i8").cumsum()
-    numbers.flags.writeable = False
-    return numbers
+    return shared(np.frombuffer(zlib.decompress(base64.b64decode(packed)), "<i8").cumsum())
 
 
 @functools.lru_cache(maxsize=32)

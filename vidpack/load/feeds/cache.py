@@ -1,5 +1,6 @@
 """Loading a cache: sampling its videos, and rendering clips from their JPEGs."""
 
+import bisect
 import contextlib
 import functools
 import itertools
@@ -18,8 +19,9 @@ from vidpack.extract.shortfalls import implied_options, shortfalls
 from vidpack.extract.tasks import Facts, Failed
 from vidpack.load.batch import Row
 from vidpack.load.epochs import Catalogue, Pick, Share, buckets_of
-from vidpack.load.feeds.cache_chunks import Chunk, Preparer, SampleMemo, clips_in
+from vidpack.load.feeds.cache_chunks import Chunk, Preparer, clips_in
 from vidpack.load.feeds.cache_helpers import HelperProcess
+from vidpack.load.feeds.cache_samples import SampleMemo, SegmentPick
 from vidpack.load.feeds.feed import Feed, Filler, SegmentRows, Work, runs_of
 from vidpack.load.feeds.pools import CachePools
 from vidpack.load.machine import choose_machine
@@ -46,6 +48,9 @@ from vidpack.transform.jpeg.renderers import start_gpu_renderers
 _GPU_WORKERS, _GPU_FRAMES_A_CHUNK, _CPU_FRAMES_A_CHUNK = 4, 256, 16
 # While a renderer works on one helper's chunk, the other helper prepares the next.
 _HELPERS_A_RENDERER = 2
+# On the CPU a helper idles while it reads, and while its clips are copied. Spare ones fill those
+# gaps, and begin a further batch early. That leaves room for larger chunks, which cost less a clip.
+_CPU_WORKERS_A_SPARE_HELPER, _CPU_FRAMES_A_CHUNK_WITH_SPARES = 8, 32
 # Helper processes pay off only with at least 3 workers and 256 frames for each, or on a GPU with
 # 4,096 frames in all. With less, threads are done before a process would have started.
 _FEWEST_CPU_HELPERS, _FEWEST_FRAMES_A_CPU_HELPER, _FEWEST_FRAMES_FOR_GPU_HELPERS = 3, 256, 4096
@@ -59,6 +64,8 @@ class CacheFeed(Feed):
         self._idle_pools: list[CachePools] = []
         """What the last whole epoch has left for the next. It has at most one item."""
         self._counts: list[Sequence[int]] = []
+        self._ends: list[Sequence[int]] = []
+        """For each video, the number of rows up to the end of each of its segments."""
         self._named_decoders: dict[str, object] = {}
         # Opening a GPU and reading a long ledger each take a while, so they run side by side.
         with ThreadPoolExecutor(1) as other_thread:
@@ -93,13 +100,15 @@ class CacheFeed(Feed):
             self.machine = self.machine.reading(self._folder, request)
 
     def catalogue(self) -> Catalogue:
-        known: dict[object, tuple[Sequence[int], Facts | Failed]] = {}
-        self._counts, findings = [], []
+        known: dict[object, tuple[Sequence[int], Sequence[int], Facts | Failed]] = {}
+        self._counts, self._ends, findings = [], [], []
         for video in self.videos:
             if (key := self._counting_key(video)) not in known:
-                known[key] = self._count(video)
-            counts, found = known[key]
+                counts, found = self._count(video)
+                known[key] = counts, list(itertools.accumulate(counts)), found
+            counts, ends, found = known[key]
             self._counts.append(counts)
+            self._ends.append(ends)
             findings.append((video.path, found))
         tell(remarks_on_all(findings, strict=self._is_strict), Listener().warn)
         return Catalogue(
@@ -112,6 +121,10 @@ class CacheFeed(Feed):
     def runs(self) -> Iterator[SegmentRows]:
         return itertools.chain.from_iterable(map(runs_of, self.videos, self._counts))
 
+    def locate(self, pick: Pick) -> SegmentPick:
+        segment = bisect.bisect_right(ends := self._ends[pick.video], pick.row)
+        return SegmentPick(segment, pick.row - (segment and ends[segment - 1]), pick.repeat)
+
     def open_local_filler(self, recipe: Recipe) -> Filler:
         return _CacheFiller(self, CachePools(), recipe, has_helper=False)
 
@@ -121,7 +134,8 @@ class CacheFeed(Feed):
         pools = self._idle_pools.pop() if self._idle_pools else CachePools()
         pools = pools if pools.pid == os.getpid() else CachePools()
         helpers = self._grow(pools, rows * recipe.seq) if rows else 0
-        frames_a_chunk = _CPU_FRAMES_A_CHUNK if gpu is None else _GPU_FRAMES_A_CHUNK
+        on_cpu = _CPU_FRAMES_A_CHUNK_WITH_SPARES if helpers > workers else _CPU_FRAMES_A_CHUNK
+        frames_a_chunk = on_cpu if gpu is None else _GPU_FRAMES_A_CHUNK
         # The crops and views of a clip share its pictures, which one chunk decodes only once.
         alike = share.draws.views * (1 if share.is_shuffled else recipe.crops)
         yield Work(
@@ -148,7 +162,8 @@ class CacheFeed(Feed):
         gpu, workers = self.machine
         if gpu is None:
             is_large = frames >= workers * _FEWEST_FRAMES_A_CPU_HELPER
-            helpers = workers if is_large and workers >= _FEWEST_CPU_HELPERS else 0
+            spares = workers // _CPU_WORKERS_A_SPARE_HELPER
+            helpers = workers + spares if is_large and workers >= _FEWEST_CPU_HELPERS else 0
         else:
             is_large = frames >= _FEWEST_FRAMES_FOR_GPU_HELPERS
             helpers = workers * _HELPERS_A_RENDERER if is_large else 0
@@ -178,7 +193,7 @@ class CacheFeed(Feed):
     def _count(self, video: Entry) -> tuple[Sequence[int], Facts | Failed]:
         """The rows of each segment, and what convert would say of the video."""
         try:
-            footage, sample = self.samples.of(video)
+            sample = (footage := self.samples.footage(video)).sample(self.recipe)
             require_rows(sample, footage.damage)
             for segment, count in zip(footage.segments, sample.counts, strict=True):
                 if count and segment.points:
@@ -257,8 +272,8 @@ class _CacheFiller:
         return rows
 
     def _shape(self, pick: Pick) -> Shape:
-        samples, video = self._feed.samples, self._feed.videos[pick.video]
-        return samples.shape(video, samples.of(video)[1].view(pick.row)[0])
+        feed = self._feed
+        return feed.samples.shape(feed.videos[pick.video], feed.locate(pick).segment)
 
     def _fill(
         self,
@@ -270,7 +285,7 @@ class _CacheFiller:
     ) -> list[Row]:
         feed, renderers = self._feed, self._pools.renderers
         videos = [feed.videos[pick.video] for pick in picks]
-        chunk = Chunk(videos, picks, draws, recipe, first_row)
+        chunk = Chunk(videos, list(map(feed.locate, picks)), draws, recipe, first_row)
         prepared, data = self._preparer.prepare(chunk)
         # The memory comes first. Otherwise batches that have none could hold all the renderers.
         clips = buffer.wait()

@@ -4,7 +4,6 @@ Each helper process imports this file, so it should import little.
 """
 
 from collections.abc import Iterator, Sequence
-from fractions import Fraction
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,21 +14,17 @@ from vidpack.dataset.cache.reader import Buffer, CacheFiles, ChecksumError, Scra
 from vidpack.dataset.clip_info import ClipFacts
 from vidpack.dataset.ledger import Entry
 from vidpack.errors import DatasetError
-from vidpack.load.epochs import Pick
+from vidpack.load.feeds.cache_samples import SampleMemo, SegmentPick
 from vidpack.recipe.boxes import box_affine
 from vidpack.recipe.draws import Draws
 from vidpack.recipe.geometry import Framing
 from vidpack.recipe.recipe import Recipe, clip_bytes, clip_shape
-from vidpack.recipe.sampling import Sample
 from vidpack.recipe.segment import are_centred
-from vidpack.recipe.shapes import Shape
 from vidpack.recipe.timeline import FrameNumbers, Integers
 from vidpack.storage import Location
 from vidpack.transform.jpeg.codec import JpegError
 from vidpack.transform.jpeg.renderers import CpuJpegRenderer, GpuPlan, GpuPlanner, JpegClip
 
-# Short videos are quick to sample again, so few are kept. Long ones reach the limit on bytes first.
-_MOST_VIDEOS_REMEMBERED, _MOST_BYTES_REMEMBERED = 2048, 96 * 2**20
 _MOST_BACK_ENDS = 8
 
 
@@ -38,7 +33,7 @@ class Chunk(NamedTuple):
 
     videos: list[Entry]
     """One for each pick."""
-    picks: Sequence[Pick]
+    picks: Sequence[SegmentPick]
     draws: Draws
     recipe: Recipe
     """The recipe to render them with."""
@@ -66,33 +61,6 @@ class Prepared(NamedTuple):
     def facts(self) -> Iterator[ClipFacts]:
         """The facts travel as whole arrays, which are faster to pickle than many small ones."""
         return map(ClipFacts, self.views, self.frames, self.times, self.affines, self.box_affines)
-
-
-class SampleMemo:
-    """Remembers the samples of cached videos, as far as memory goes. Threads may share it."""
-
-    def __init__(self, recipe: Recipe, kept_rate: Fraction | None) -> None:
-        self.recipe, self._kept_rate = recipe, kept_rate
-        self._known: dict[str | None, tuple[Footage, Sample]] = {}
-        self._bytes = 0
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return SampleMemo, (self.recipe, self._kept_rate)
-
-    def of(self, video: Entry) -> tuple[Footage, Sample]:
-        if known := self._known.get(video.footage):
-            return known
-        footage = Footage.of(video, self._kept_rate)
-        sample = footage.sample(self.recipe)
-        if len(self._known) >= _MOST_VIDEOS_REMEMBERED or self._bytes > _MOST_BYTES_REMEMBERED:
-            self._known, self._bytes = {}, 0
-        self._known[video.footage] = footage, sample
-        self._bytes += sample.nbytes
-        return footage, sample
-
-    def shape(self, video: Entry, segment: int) -> Shape:
-        footage, sample = self.of(video)
-        return sample.shape(segment, footage.first_format(segment))
 
 
 class _SampledRow(NamedTuple):
@@ -172,9 +140,8 @@ class Preparer:
         (picture,) = row.footage.formats_of(row.frames[[step]])
         return box_affine(self._recipe, picture, affine[step]).astype(np.float32)
 
-    def _sampled(self, video: Entry, pick: Pick, draws: Draws) -> _SampledRow:
-        footage, sample = self._samples.of(video)
-        view, frames = sample.row(video.path, pick.row, draws, pick.repeat)
+    def _sampled(self, video: Entry, pick: SegmentPick, draws: Draws) -> _SampledRow:
+        footage, view, frames = self._samples.row(video, pick, draws)
         segment = footage.segments[view[0]]
         drawn = draws.augmentation(video.path, view, pick.repeat)
         framing = Framing(view[2], segment.box, segment.points, drawn)

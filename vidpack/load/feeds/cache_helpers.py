@@ -7,8 +7,10 @@ from numpy.typing import NDArray
 
 from vidpack.children import Channel, start_process
 from vidpack.dataset.cache.reader import CacheFiles
+from vidpack.dataset.ledger import Entry
 from vidpack.errors import PeerGone, VidpackError
-from vidpack.load.feeds.cache_chunks import Chunk, Prepared, Preparer, SampleMemo
+from vidpack.load.feeds.cache_chunks import Chunk, Prepared, Preparer
+from vidpack.load.feeds.cache_samples import ForgottenError, SampleMemo, has_long_footage
 from vidpack.load.shared_bytes import SharedBytes
 
 
@@ -27,10 +29,19 @@ class HelperProcess:
             raise
         # Sending may wait until the process has started, so it is left to the first chunk.
         self._unsent = [(samples, lent, for_gpu, self._bytes.descriptor)]
+        self._met: set[int] = set()
+        """The ids of the videos whose long footage it has been sent."""
 
     def prepare(self, chunk: Chunk) -> tuple[Prepared, NDArray[np.uint8]]:
-        # A video's `extra` may be long, and decides nothing about its clips.
-        videos = [each._replace(extra=None) if each.extra else each for each in chunk.videos]
+        try:
+            return self._ask(chunk)
+        except ForgottenError:
+            self._met.difference_update(each.id for each in chunk.videos)
+            return self._ask(chunk)
+
+    def _ask(self, chunk: Chunk) -> tuple[Prepared, NDArray[np.uint8]]:
+        videos = list(map(self._shortened, chunk.videos))
+        self._met.update(each.id for each in chunk.videos if has_long_footage(each))
         try:
             while self._unsent:
                 self._channel.send(self._unsent.pop())
@@ -44,6 +55,11 @@ class HelperProcess:
         if isinstance(answer, Exception):
             raise answer
         return answer[0], self._bytes(answer[1])
+
+    def _shortened(self, video: Entry) -> Entry:
+        """Without what grows with a video's length, unless the process needs it."""
+        footage = None if video.id in self._met else video.footage
+        return video._replace(labels=[], extra=None, footage=footage)
 
     def close(self) -> None:
         self._process.kill()
