@@ -63,6 +63,15 @@ def cache(tmp_path_factory):
 
 
 @pytest.fixture
+def mixed(cache, dataset):
+    """Two of the videos from each."""
+    return {
+        "a": {"input": cache, "include": "jump/[ab].mp4", "sample": "random", "clips": 4},
+        "b": {"input": dataset, "include": "*/[cd].mp4"},
+    }
+
+
+@pytest.fixture
 def stored(request):
     """The cache, or the place that `from_` names, and options that make it give sixteen rows."""
     place = getattr(request, "param", "cache")

@@ -44,6 +44,10 @@ def rows_of(batches):
     return [row for batch in batches for row in zip(host(batch.clips), batch.info, strict=True)]
 
 
+def rows_in(batches):
+    return [(info.path, info.view) for batch in batches for info in batch.info]
+
+
 def keys_of(batches):
     """All that tells one clip from another, in a form that can be compared and sorted."""
     return [

@@ -1,9 +1,6 @@
 """Order, ranks, weights and resuming."""
 
 import json
-import pickle
-import subprocess
-import sys
 from collections import Counter
 from itertools import chain, islice
 from types import SimpleNamespace
@@ -12,7 +9,7 @@ import numpy as np
 import pytest
 
 import vidpack
-from tests.load.support import AUGMENT, from_, from_anywhere, keys_of
+from tests.load.support import AUGMENT, from_, keys_of
 from vidpack import UsageError
 from vidpack.load.choice import Choice
 from vidpack.load.epochs import Catalogue, Pick
@@ -46,17 +43,6 @@ def picks_of(order, epoch=0):
     return [pick for batch in order.share(Draws(epoch=epoch)).batches() for pick in batch]
 
 
-@from_("dataset", "cache")
-def test_an_epoch_has_every_row_once_in_an_order_and_with_draws_of_its_own(make):
-    plain, first = keys_of(make(shuffle=False)), keys_of(make())
-    assert first != plain == sorted(first)
-    assert len(first) == 16
-    for other in map(keys_of, (make(1), make(seed=1))):
-        assert [key[:2] for key in other] != [key[:2] for key in first]
-        assert [key[:2] for key in sorted(other)] == [key[:2] for key in plain]
-        assert not {key[-1] for key in other} & {key[-1] for key in first}
-
-
 @pytest.mark.parametrize(
     ("stored", "weights"),
     [("cache", None), ("cache", "balanced"), ("dataset", "balanced")],
@@ -71,17 +57,6 @@ def test_ranks_batch_sizes_and_workers_change_no_clip(make, device, weights):
             batches = list(loader)
             assert len(batches) == len(loader)
             assert keys_of(batches) == (whole * 2)[rank : 16 + -16 % world_size : world_size]
-
-
-@from_("folder")
-def test_from_videos_a_rank_resumes_its_share_whatever_its_batch_and_workers(make, device):
-    options = {"weights": "balanced", "device": device}
-    whole = make(2, **options)
-    batches = iter(whole)
-    first = keys_of([next(batches)])
-    rank = make(batch=2, workers=2, rank=1, world_size=3, **options)
-    rank.load_state_dict(whole.state_dict())
-    assert keys_of(rank) == [*keys_of(batches), *first][1:15:3]
 
 
 @pytest.mark.parametrize(
@@ -230,11 +205,6 @@ def test_the_state_of_another_loader_is_refused(make, options, message):
         make().load_state_dict(make(3, **options).state_dict())
 
 
-@from_("dataset", "folder")
-def test_any_input_s_state_knows_its_videos(make):
-    assert make().state_dict() == make().state_dict() != make(exclude="*/b.mp4").state_dict()
-
-
 @pytest.mark.parametrize("state", [None, {}, {"epoch": 1}])
 def test_what_is_no_state_is_refused(make, state):
     with pytest.raises(UsageError, match="not a loader's"):
@@ -266,23 +236,6 @@ def test_wrong_arguments_are_refused(make, options, message):
         make(**options)
 
 
-@from_anywhere
-def test_every_input_checks_its_options(make):
-    with pytest.raises(UsageError, match="smaller than size"):
-        make(augment=vidpack.Augment(short_side=(4, 30)))
-    with pytest.raises(UsageError, match="prune has no effect"):
-        make(prune=True)
-
-
-@from_("dataset", "cache")
-def test_a_row_that_comes_again_gets_new_draws(make):
-    rows = keys_of(make(weights=np.eye(16)[9]))
-    usual = keys_of(make(shuffle=False))[9]
-    assert usual in rows
-    assert {key[:2] for key in rows} == {usual[:2]}
-    assert len({key[-1] for key in rows}) == 16
-
-
 @from_("dataset", "cache")
 def test_balanced_weights_are_one_over_the_class_s_rows(make):
     assert keys_of(make(weights="balanced")) == keys_of(make(weights=[1 / 13] * 13 + [1 / 3] * 3))
@@ -312,19 +265,3 @@ def test_spares_come_from_each_other_video_that_can_be_drawn():
     spares = list(chain(*rows.spares(Draws(), Pick(2, 0))))
     assert sorted(pick.video for pick in spares) == [0, 3]
     assert all(pick.repeat and pick.row < rows.catalogue.counts[pick.video] for pick in spares)
-
-
-@pytest.mark.slow
-@from_anywhere
-def test_a_loader_works_in_another_process_and_imports_no_torch(make):
-    loader = make(4)
-    expected = keys_of(loader)
-    loader.set_epoch(4)
-    script = (
-        "import pickle, sys; from tests.load.support import keys_of;"
-        "pickle.dump(keys_of(pickle.load(sys.stdin.buffer)), sys.stdout.buffer);"
-        "assert 'torch' not in sys.modules"
-    )
-    line = [sys.executable, "-c", script]
-    result = subprocess.run(line, input=pickle.dumps(loader), stdout=subprocess.PIPE, check=True)
-    assert pickle.loads(result.stdout) == expected

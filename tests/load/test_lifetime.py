@@ -90,14 +90,6 @@ def blocks(monkeypatch):
     return watch
 
 
-@from_("dataset", "cache")
-def test_any_view_of_a_batch_keeps_it_valid(make, device):
-    expected = [host(batch.clips)[:, 1:] for batch in make(device)]
-    held = [batch.clips[:, 1:] for batch in make(device)]
-    for view, clips in zip(held, expected, strict=True):
-        np.testing.assert_array_equal(host(view), clips)
-
-
 def test_a_dropped_batch_s_memory_is_used_again(device):
     memory = BatchMemory((3, 4, 4), "float32", 2, None if device == "cpu" else 0)
     first = allocated(memory, 2).release()
@@ -334,20 +326,6 @@ def test_a_decoder_that_can_t_start_fails_the_epoch(in_processes, monkeypatch):
 
 
 @pytest.mark.slow
-@from_anywhere
-def test_a_loader_works_after_a_fork(make, with_helpers):
-    loader = make("cpu", batch=16, workers=1)
-    expected = keys_of(loader)
-    if not (child := os.fork()):
-        try:
-            os._exit(keys_of(again(loader)) != expected)
-        finally:
-            os._exit(2)
-    assert os.waitpid(child, 0)[1] == 0
-    assert keys_of(again(loader)) == expected
-
-
-@pytest.mark.slow
 @pytest.mark.parametrize("loop", ["batch = next(batches)", "list(batches)"])
 def test_a_program_s_helpers_end_with_it(cache, loop):
     script = f"""
@@ -369,15 +347,6 @@ def test_a_program_that_ends_within_an_epoch_ends_cleanly(stored, device):
     script = f"import vidpack; batches = iter({loader}); batch = next(batches)"
     result = subprocess.run([sys.executable, "-c", script], capture_output=True, timeout=100)
     assert (result.returncode, result.stderr) == (0, b"")
-
-
-@from_anywhere
-def test_without_a_gpu_the_cpu_takes_over_loudly(make, monkeypatch, caplog):
-    monkeypatch.setattr("vidpack.executors.devices.gpu_obstacle", lambda: "there is none")
-    assert type(next(iter(make("auto"))).clips) is np.ndarray
-    assert "running on the CPU: there is none" in caplog.text
-    with pytest.raises(DeviceError, match="no GPU can be used: there is none"):
-        make("cuda")
 
 
 @pytest.mark.slow

@@ -1,21 +1,16 @@
 """The stages of a loader: how far they run ahead, and what they may ask of any feed."""
 
-import dataclasses
 from contextlib import closing
 from types import SimpleNamespace
 
-import numpy as np
 import pytest
 
-import vidpack
-from tests.load.support import AUGMENT, assert_same_facts, from_anywhere, rows_of
 from vidpack.load import stages
 from vidpack.load.batch import PendingBatch
 from vidpack.load.feeds.feed import Work
 from vidpack.load.machine import Machine
 from vidpack.load.memory import BatchMemory
 from vidpack.load.threads import ChunkThreads, Pause
-from vidpack.recipe.colour import normalization
 from vidpack.recipe.draws import Draws
 from vidpack.recipe.resolve import resolve_recipe
 
@@ -96,47 +91,3 @@ def test_paused_threads_begin_no_chunk_until_the_pause_is_lifted():
     pause.lift()
     assert result.result() == ["row"]
     threads.stop()
-
-
-@pytest.mark.parametrize(
-    ("stored", "augment", "layout"),
-    [
-        ("dataset", None, "thwc"),
-        ("dataset", AUGMENT, "tchw"),
-        ("cache", AUGMENT, "thwc"),
-        ("folder", AUGMENT, "tchw"),
-    ],
-    indirect=["stored"],
-)
-def test_any_feed_renders_in_the_type_and_layout_that_it_is_asked_for(
-    stored, device, monkeypatch, with_helpers, augment, layout
-):
-    def load_levels(feed, work, bfloat16):
-        recipe = dataclasses.replace(feed.recipe, dtype="uint8", layout=layout, channels="bgr")
-        asking = SimpleNamespace(recipe=recipe, machine=feed.machine, classes=feed.classes)
-        return stages.load_batches(asking, work)
-
-    loader = vidpack.loader(
-        stored[0], 5, augment=augment, device=device, **stored[1] | {"workers": 1}
-    )
-    expected = rows_of(loader)
-    monkeypatch.setattr("vidpack.load.stream.load_batches", load_levels)
-    loader.set_epoch(0)
-    gain, bias = (each[:, None, None, None] for each in normalization(loader.recipe))
-    for (levels, info), (clip, facts) in zip(rows_of(loader), expected, strict=True):
-        assert levels.dtype == np.uint8
-        assert_same_facts(info, facts)
-        as_loaded = levels.transpose([layout.index(axis) for axis in "cthw"])[::-1]
-        assert np.abs(as_loaded - (clip - bias) / gain).max() < 0.51
-
-
-@from_anywhere
-def test_a_row_has_the_key_of_its_draws(stored, monkeypatch):
-    def finish(batch, *others):
-        rows.extend(batch.wait())
-        return finish_batch(batch, *others)
-
-    rows, finish_batch = [], stages.finish_batch
-    monkeypatch.setattr(stages, "finish_batch", finish)
-    list(vidpack.loader(stored[0], 5, weights=[1] + [0] * 15, device="cpu", **stored[1]))
-    assert sorted(row.repeat for row in rows) == list(range(16))

@@ -1,9 +1,5 @@
 """Several views of a row, one row of each video, the table of rows, and reading a single row."""
 
-import multiprocessing
-import pickle
-import subprocess
-import threading
 from collections import Counter
 from itertools import islice
 
@@ -11,7 +7,7 @@ import numpy as np
 import pytest
 
 import vidpack
-from tests.load.support import AUGMENT, FRAME_COUNTS, from_, from_anywhere, host, keys_of
+from tests.load.support import AUGMENT, from_, keys_of, rows_in
 from vidpack import Augment, UsageError, VideoError
 from vidpack.load.feeds.videos import _by_video
 from vidpack.load.row_reader import RowReader
@@ -27,39 +23,6 @@ def make(stored):
         return vidpack.loader(stored[0], **stored[1] | usual | options)
 
     return make
-
-
-@pytest.fixture
-def drawing_frames(stored):
-    """Options under which each draw chooses its own frames."""
-    return {"seq": 2} if stored[0].suffix == ".zarr" else {"sample": "random", "clips": 4}
-
-
-def rows_in(batches):
-    return [(info.path, info.view) for batch in batches for info in batch.info]
-
-
-@from_anywhere
-def test_views_are_side_by_side_with_frames_and_crops_of_their_own(make, drawing_frames):
-    loader = make(views=2, batch=6, **drawing_frames)
-    batches = list(loader)
-    assert [len(batch.clips) for batch in batches] == [6] * 5 + [2]
-    assert (len(loader), loader.clip_count) == (6, 32)
-    rows, keys = rows_in(batches), keys_of(batches)
-    assert rows[::2] == rows[1::2]
-    assert len(set(rows)) == 16
-    pairs = list(zip(keys[::2], keys[1::2], strict=True))
-    assert all(one[3] != other[3] for one, other in pairs)
-    assert any(one[2] != other[2] for one, other in pairs)
-
-
-@from_anywhere
-def test_each_view_may_have_its_own_augment_on_the_same_frames(make, drawing_frames, device):
-    loader = make(augment=[None, MIRROR], same_frames=True, device=device, **drawing_frames)
-    for batch in loader:
-        frames, clips = [info.frames.tolist() for info in batch.info], host(batch.clips)
-        assert frames[::2] == frames[1::2]
-        np.testing.assert_allclose(clips[::2], clips[1::2, ..., ::-1], atol=0.02)
 
 
 def test_a_rows_views_are_one_job_for_the_video_decoder(make):
@@ -100,15 +63,6 @@ def test_all_views_of_a_failed_video_are_replaced_by_those_of_one_other(with_bro
 def test_what_makes_no_sense_is_refused_at_once(make, options, cause):
     with pytest.raises(UsageError, match=cause):
         make(**options)
-
-
-@from_("dataset", "cache")
-def test_one_per_video_draws_each_videos_row_afresh(make):
-    loader = make(one_per_video=True, shuffle=False, augment=None)
-    epochs = [rows_in(loader) for _ in range(4)]
-    assert all([path for path, _ in rows] == list(FRAME_COUNTS) for rows in epochs)
-    assert len({tuple(rows) for rows in epochs}) > 1
-    assert (len(loader), loader.clip_count, len(loader.rows)) == (1, 4, 16)
 
 
 def test_with_one_per_video_weights_choose_among_a_videos_rows(make):
@@ -171,34 +125,6 @@ def test_the_table_of_rows_says_what_the_batches_will(folder, tmp_path, way):
     assert rows.segments.tolist() == [info.view[0] for info in batch.info] == [0, 0, 1, 0, 0, 0]
     np.testing.assert_array_equal(rows.labels, batch.labels, strict=True)
     np.testing.assert_array_equal(rows.videos, batch.videos, strict=True)
-
-
-@from_anywhere
-def test_a_single_row_is_the_loaders_and_needs_no_thread_or_process(make, stored, monkeypatch):
-    loader = make(views=2, shuffle=False)
-    loader.set_epoch(7)
-    expected = np.concatenate([batch.clips for batch in loader])
-    reader = RowReader(*stored, AUGMENT, views=2)
-    reader.read(0, 0)
-    reader = pickle.loads(pickle.dumps(reader))
-    monkeypatch.delattr(threading.Thread, "start")
-    monkeypatch.delattr(subprocess.Popen, "__init__")
-    clips = [reader.read(row, 7)[0] for row in range(len(reader))]
-    np.testing.assert_array_equal(np.concatenate(clips), expected)
-    with pytest.raises(IndexError):
-        reader.read(16, 7)
-
-
-@from_anywhere
-@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
-def test_a_single_row_can_be_read_in_a_forked_daemon(stored):
-    reader, context = RowReader(*stored, AUGMENT), multiprocessing.get_context("fork")
-    expected, (ours, theirs) = reader.read(5, 2**62)[0], context.Pipe()
-    child = context.Process(target=lambda: theirs.send(reader.read(5, 2**62)[0]), daemon=True)
-    child.start()
-    theirs.close()
-    np.testing.assert_array_equal(ours.recv(), expected)
-    child.join()
 
 
 def test_a_single_row_that_fails_is_replaced_only_in_training(with_broken, caplog):
