@@ -33,7 +33,7 @@ from the disk, as a share of those JPEGs' bytes.
 
 Long. Synthetic caches of 100 videos at --fps 15, each of another length: about 10 s, about an hour,
 and about an hour with the uneven timestamps of 29.97 frames a second in Matroska. Processor time
-is that of all the loader's processes.
+is that of all the loader's processes, over 2 s, once they have met nearly every video.
 
 VideoMAE. The three rows whose names start so add its RandAugment and erasing, with frames before
 channels. Their cache holds --whole-videos videos of 340x256 at --fps 15, and an epoch has one clip
@@ -183,8 +183,7 @@ class Rows:
 
     def long(self) -> Results:
         pictures, short = caches.pictures_of(self._files("340x256")[0], 340), None
-        for number, (name, timelines) in enumerate(caches.LENGTHS.items()):
-            caches.make_linked(folder := self._scratch / f"{number}.frames", pictures, timelines())
+        for name, folder in caches.make_of_each_length(self._scratch, pictures).items():
             cost = in_child(caches.cost, folder, self._settings.device, self._settings.seconds)
             short = short or cost
             yield name, f"{cost}; {cost.cpu_seconds / short.cpu_seconds:.2f} times the first's cost"

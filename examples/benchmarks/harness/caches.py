@@ -38,10 +38,10 @@ _MANY_VIDEOS, _MANY_SHARDS = 240_000, 1300
 _LONG_VIDEOS, _LONG_SHARDS = 100, 160
 _SHARD_BYTES = 10**9
 # More than the loader ever works ahead.
-_UNCOUNTED_BATCHES = 8
+_UNCOUNTED_BATCHES = 9
 _TIMED_EPOCHS, _MOST_SECONDS_OF_EPOCHS = 4, 2.5
 _READER_PROCESSES, _MOST_READER_SECONDS, _BLOCK = 4, 0.8, 4096
-_SETTLING_SECONDS = 1
+_SETTLING_SECONDS, _MOST_COSTED_SECONDS = 1.5, 2
 _FORK = multiprocessing.get_context("fork")
 
 Pictures = Sequence[np.ndarray]
@@ -94,6 +94,13 @@ def make_linked(
     frames = max(len(each.kept) for each in timelines)
     options = {"shards": shards, "pictures": pictures, "timelines": timelines, "fps": _FPS}
     make_huge_cache(folder, videos, frames, **options)
+
+
+def make_of_each_length(parent: Path, pictures: Pictures) -> dict[str, Path]:
+    folders = {name: parent / f"length-{n}.frames" for n, name in enumerate(LENGTHS)}
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(lambda name: make_linked(folders[name], pictures, LENGTHS[name]()), LENGTHS))
+    return folders
 
 
 def make_on_disk(folder: Path, pictures: Pictures, videos: int) -> int:
@@ -272,7 +279,7 @@ def cost(folder: Path, device: str, seconds: float) -> Cost:
     first_batch = time.monotonic() - started
     _take_for(_SETTLING_SECONDS, deliveries)
     busy, started = _own_seconds(), time.monotonic()
-    clips = _take_for(seconds, deliveries)
+    clips = _take_for(min(seconds, _MOST_COSTED_SECONDS), deliveries)
     spent = time.monotonic() - started
     return Cost((_own_seconds() - busy) / clips, clips / spent, first_batch)
 
