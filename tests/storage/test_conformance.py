@@ -96,9 +96,10 @@ def test_all_readers_run_and_a_failure_is_raised(root, method):
 
 def test_small_reads_that_prove_slow_are_done_side_by_side(root):
     together, run_small = threading.Barrier(8, timeout=30), storage_of(root).run_small
-    run_small([lambda: time.sleep(0.005), *[together.wait] * 8])
+    slow = [lambda: time.sleep(0.001)] * 3
+    run_small([*slow, *[together.wait] * 8])
     with pytest.raises(FileNotFoundError):
-        run_small([lambda: time.sleep(0.005), (root / "gone").read_bytes, lambda: None])
+        run_small([*slow, (root / "gone").read_bytes, lambda: None])
 
 
 def test_a_file_that_is_kept_open_outlives_its_name(tmp_path):

@@ -28,6 +28,8 @@ Read = tuple[int, memoryview]
 _READERS_AT_ONCE = 16
 # A few small reads from the page cache take a tenth of this.
 _SLOW_READER_SECONDS = 0.0005
+# Where announcing works, one reader may wait long, but then the next ones have their bytes.
+_SLOW_READERS_IN_A_ROW = 3
 
 
 class Storage:
@@ -79,13 +81,14 @@ class Storage:
 
         `announce` is not enough for that, since some file systems and sandboxes ignore it.
         """
-        started = time.monotonic()
+        slow = 0
         for done, read in enumerate(readers):
-            is_slow = time.monotonic() - started > (done + 1) * _SLOW_READER_SECONDS
-            if is_slow and done + 1 < len(readers):
+            if slow == _SLOW_READERS_IN_A_ROW:
                 _run_side_by_side(readers[done:])
                 return
+            started = time.monotonic()
             read()
+            slow = slow + 1 if time.monotonic() - started > _SLOW_READER_SECONDS else 0
 
     def is_special(self, file: Location) -> bool:
         """Whether it is a pipe or the like, which would not give the same bytes twice."""

@@ -24,7 +24,7 @@ from vidpack.load.feeds.cache_helpers import HelperProcess
 from vidpack.load.feeds.cache_samples import SampleMemo, SegmentPick
 from vidpack.load.feeds.feed import Feed, Filler, SegmentRows, Work, runs_of
 from vidpack.load.feeds.pools import CachePools
-from vidpack.load.machine import choose_machine
+from vidpack.load.machine import choose_machine, own_cores
 from vidpack.load.memory import BatchBuffer
 from vidpack.load.request import STORED_OPTIONS, LoadRequest
 from vidpack.load.shaped import ShapedMemory
@@ -46,8 +46,9 @@ from vidpack.transform.jpeg.renderers import start_gpu_renderers
 
 # Four renderers that decode 256 pictures at a time keep an H200's JPEG engines busy.
 _GPU_WORKERS, _GPU_FRAMES_A_CHUNK, _CPU_FRAMES_A_CHUNK = 4, 256, 16
-# While a renderer works on one helper's chunk, the other helper prepares the next.
-_HELPERS_A_RENDERER = 2
+# While a renderer works on one helper's chunk, another helper prepares the next. Where there are
+# cores for it, a third keeps a cold disk busy meanwhile.
+_FEWEST_HELPERS_A_RENDERER, _MOST_HELPERS_A_RENDERER = 2, 3
 # On the CPU a helper idles while it reads, and while its clips are copied. Spare ones fill those
 # gaps, and begin a further batch early. That leaves room for larger chunks, which cost less a clip.
 _CPU_WORKERS_A_SPARE_HELPER, _CPU_FRAMES_A_CHUNK_WITH_SPARES = 8, 32
@@ -166,7 +167,8 @@ class CacheFeed(Feed):
             helpers = workers + spares if is_large and workers >= _FEWEST_CPU_HELPERS else 0
         else:
             is_large = frames >= _FEWEST_FRAMES_FOR_GPU_HELPERS
-            helpers = workers * _HELPERS_A_RENDERER if is_large else 0
+            a_renderer = max(own_cores() // workers - 1, _FEWEST_HELPERS_A_RENDERER)
+            helpers = workers * min(a_renderer, _MOST_HELPERS_A_RENDERER) if is_large else 0
             start = functools.partial(start_gpu_renderers, gpu, self.recipe.dtype, warm=is_large)
             pools.renderers.grow(workers if is_large else 1, start)
         arguments = itertools.repeat((self.samples, self.cache.files, gpu is not None))
