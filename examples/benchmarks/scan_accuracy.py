@@ -12,7 +12,7 @@ import json
 import time
 import tracemalloc
 from collections import Counter
-from itertools import islice
+from itertools import islice, product
 from pathlib import Path
 
 import av
@@ -29,6 +29,8 @@ from vidpack.shots.reduction import Luma, cell_sums, detail_sums
 from vidpack.shots.shots import outline_of, shots_in
 
 SLACK = 2
+# No rule was tuned on the edits that these seeds give. Use others for that.
+SEEDS, EDITS_A_SEED = (31, 32, 33), 30
 # Different footage, each a single shot for its first 200 frames.
 SOURCES = [
     "6arrows*",
@@ -139,15 +141,17 @@ def sources(data):
 
 def edits(data):
     lumas = [np.stack([luma_of(frame) for frame in frames]) for _, frames, _ in sources(data)]
-    rng, count = np.random.default_rng(2), 30
-    for edit in scan_edits.EDITS:
-        hits = false = 0
-        for _ in range(count):
+    hits, false = Counter(), Counter()
+    for rng in map(np.random.default_rng, SEEDS):
+        for edit, _ in product(scan_edits.EDITS, range(EDITS_A_SEED)):
             frames, span = edit(lumas, rng)
             found = find_transitions(measure(scan_edits.finish(frames, rng), 25))
             right = [each for each in found if span and span[0] <= middle(each) <= span[1]]
-            hits, false = hits + bool(right), false + len(found) - len(right)
-        print(f"{edit.__name__}: {count} made, {hits} found, {false} false")
+            hits[edit] += bool(right)
+            false[edit] += len(found) - len(right)
+    for edit in scan_edits.EDITS:
+        made = len(SEEDS) * EDITS_A_SEED
+        print(f"{edit.__name__}: {made} made, {hits[edit]} found, {false[edit]} false")
 
 
 def copy_of(frames, rate, filters, crf):

@@ -73,9 +73,75 @@ def test_held_frames_hide_no_cut_and_make_none():
     assert found(frames.repeat(4, axis=0)) == [(40, 40)]
 
 
+def churning(amounts, seed=1):
+    """Each frame replaces so much of the one before, in a way that no motion explains."""
+    frames = [fixed(seed, 1)[0] - 125]
+    for number, amount in enumerate(amounts):
+        fresh = fixed(100 + number, 1)[0] - 125
+        frames.append(np.sqrt(1 - amount) * frames[-1] + np.sqrt(amount) * fresh)
+    return np.stack(frames) + 125
+
+
+def test_dark_noisy_held_frames_make_no_cut():
+    frames = 16 + (churning([0.5] * 14) - 16) * 0.2
+    assert find_transitions(measured(frames.repeat(4, axis=0), noise=2)) == []
+
+
+def test_a_cut_to_black_from_violent_motion():
+    frames, rng = np.full((40, 96, 128), 16.0), np.random.default_rng(0)
+    for frame in frames[:20]:
+        frame[:] = 120
+        for y, x in rng.integers(0, (90, 122), (20, 2)):
+            frame[y : y + 6, x : x + 6] = 20
+    assert found(frames) == [(20, 20)]
+
+
+def test_a_lunge_at_the_camera_is_no_cut():
+    frames = churning([0, 1, 1])[[0] * 20 + [1, 2] + [3] * 20]
+    frames[20:] = np.roll(frames[20:], 6, axis=2)
+    assert found(frames) == []
+
+
+def test_a_burst_of_white_flashes_is_no_fade():
+    frames = panning(1, 70)
+    frames[36:42] += np.array([140, 0, 112, 170, 0, 110])[:, None, None]
+    assert found(frames) == []
+
+
+def test_a_restless_scene_whose_parts_change_places_is_no_wipe():
+    frames = churning([0.01] * 79)
+    assert found(np.where(np.arange(128) < 128 * rising(20), frames[:, ::-1, ::-1], frames)) == []
+
+
+def test_a_dissolve_out_of_a_dark_scene_is_left_out_from_its_start():
+    old = 16 + (panning(1, 110, speed=0.1) - 16) * 0.25
+    lights = np.interp(np.arange(110), [55, 85], [0.25, 2.2])[:, None, None]
+    new = 16 + (panning(2, 110, speed=0.1) - 70) * lights
+    [transition] = found(old + (new - old) * np.r_[rising(24), np.ones((26, 1, 1))])
+    assert transition.start <= 32
+    assert transition.end >= 52
+
+
+def test_lights_that_come_up_on_a_dark_scene_are_no_fade():
+    lights = np.interp(np.arange(90), [30, 55], [0.1, 1])[:, None, None]
+    assert found(16 + (panning(1, 90, speed=0.1) - 16) * lights) == []
+
+
+def test_a_fade_in_behind_a_logo():
+    frames = 16 + (panning(1, 80, speed=0.1) - 16) * rising(20)
+    frames[:, 4:8, 110:114] = 120
+    assert found(frames) == [pytest.approx((30, 50), abs=2)]
+
+
+@pytest.mark.parametrize("length", [41, 52, 70])
+def test_a_long_dissolve_is_placed_to_the_frame(length):
+    old, new = fixed(1, 60 + length), fixed(2, 60 + length)
+    assert found(old + (new - old) * rising(length)) == [(30, 30 + length)]
+
+
 @pytest.mark.slow
 def test_accuracy_on_edited_videos(real_data, monkeypatch):
     monkeypatch.syspath_prepend(Path(__file__).parents[2] / "examples" / "benchmarks")
     import scan_accuracy
 
-    assert scan_accuracy.f1(scan_accuracy.labelled(real_data), scan_accuracy.middle) >= 0.94
+    assert scan_accuracy.f1(scan_accuracy.labelled(real_data), scan_accuracy.middle) >= 0.96

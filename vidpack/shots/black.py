@@ -4,6 +4,7 @@ from vidpack.shots.measures import Measures
 from vidpack.shots.reduction import Array
 
 BLANK_CONTRAST = 2.5
+VISIBLE_CONTRAST = 3 * BLANK_CONTRAST
 BLACK_LEVEL = 24
 
 

@@ -2,15 +2,13 @@
 
 from vidpack.shots.cuts import find_cuts
 from vidpack.shots.dissolves import find_dissolves
-from vidpack.shots.fades import find_fades
+from vidpack.shots.fades import find_dark_dissolves, find_fades
 from vidpack.shots.measures import Measures
-from vidpack.shots.transition import Transition
+from vidpack.shots.transition import NO_SHOT, Transition
 from vidpack.shots.wipes import find_wipes
 
 # From the surest to the least sure. Each is told what the earlier ones found.
-GRADUAL_DETECTORS = find_fades, find_dissolves, find_wipes
-# So few frames between two transitions are a part of them.
-NO_SHOT = 2
+GRADUAL_DETECTORS = find_fades, find_dissolves, find_dark_dissolves, find_wipes
 
 
 def find_transitions(measures: Measures) -> list[Transition]:

@@ -4,11 +4,14 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from vidpack.shots import matching
-from vidpack.shots.black import BLANK_CONTRAST, is_blank
+from vidpack.shots.black import BLANK_CONTRAST, VISIBLE_CONTRAST, is_blank
+from vidpack.shots.dissolves import find_dissolves
+from vidpack.shots.flashes import unlikeness_across
 from vidpack.shots.measures import THUMB_RATE, Measures
 from vidpack.shots.reduction import Array
 from vidpack.shots.series import runs
-from vidpack.shots.transition import Transition
+from vidpack.shots.spans import differ
+from vidpack.shots.transition import NO_SHOT, Transition
 
 # A fade takes contrast down to this share of what it was.
 FADED = 0.15
@@ -21,6 +24,30 @@ FLASH_SECONDS, SAME_PICTURE = 1.0, 0.25
 
 
 def find_fades(measures: Measures, cuts: list[Transition]) -> list[Transition]:
+    return _fades(measures, cuts, at_dark_scenes=False)
+
+
+def find_dark_dissolves(measures: Measures, known: list[Transition]) -> list[Transition]:
+    """A dissolve between a dark scene and a bright one looks like a fade, but so does a dimmer."""
+    cuts = [each for each in known if each.start == each.end]
+    if not (ramps := _fades(measures, cuts, at_dark_scenes=True)):
+        return []
+    # So great a change of light draws a dissolve's ends to itself, so look beside it as well.
+    apart = [each for each in known if not _meets(each, ramps)]
+    found = find_dissolves(measures, cuts + apart + ramps)
+    for ramp in ramps:
+        inside = measures.thumbs_in(*ramp)
+        ends = max(inside.start - 1, 0), min(inside.stop, len(measures.thumbs) - 1)
+        if _meets(ramp, found) or differ(measures, *ends):
+            found.append(ramp)
+    return found
+
+
+def _meets(one: Transition, others: list[Transition]) -> bool:
+    return any(max(one.start, start) - min(one.end, end) <= NO_SHOT for start, end in others)
+
+
+def _fades(measures: Measures, cuts: list[Transition], *, at_dark_scenes: bool) -> list[Transition]:
     contrast, times = measures.contrast, measures.times
     near = np.pad(contrast[measures.thumb_frames], 2 * THUMB_RATE, "edge")
     highest = sliding_window_view(near, 4 * THUMB_RATE + 1).max(1)
@@ -31,20 +58,37 @@ def find_fades(measures: Measures, cuts: list[Transition]) -> list[Transition]:
     stops = np.zeros(len(measures) + 1, bool)
     stops[[cut.end for cut in cuts]] = True
     stops[1:-1] &= ~(faint[1:] | faint[:-1])
-    count, fades = len(measures), []
+    count, across, fades = len(measures), unlikeness_across(measures), []
     backwards = contrast[::-1], -times[-2::-1], stops[::-1]
     for start, end in runs(faint):
+        if _is_dark_scene(measures, start, end) != at_dark_scenes:
+            continue
         rise = _ramp(contrast, times[:-1], stops, start, end)
         fall = _ramp(*backwards, count - end, count - start)
         fall = fall and Transition(count - fall.end, count - fall.start)
         whole = Transition(fall.start if fall else start, rise.end if rise else end)
-        if not (rise or fall) or _is_flash(measures, whole, start):
+        if not (rise or fall) or _is_flash(measures, whole, start, across):
             continue
         if times[rise.start if rise else end] - times[fall.end if fall else start] < PAUSE_SECONDS:
             fades.append(whole)
         else:
             fades += [each for each in (fall, rise) if each]
     return fades
+
+
+def _is_dark_scene(measures: Measures, start: int, end: int) -> bool:
+    """Whether faint frames last and all show a picture, not one shade with a logo or a title."""
+    thumbs = measures.thumbs[measures.thumbs_in(start, end)]
+    if (
+        len(thumbs) < PAUSE_SECONDS * THUMB_RATE
+        or measures.contrast[start:end].min() <= BLANK_CONTRAST
+    ):
+        return False
+    # The middle is clear of bars.
+    height, width = thumbs.shape[1:]
+    middles = thumbs[:, height // 4 : -height // 4, width // 4 : -width // 4]
+    low, high = np.percentile(middles, [25, 75], axis=(1, 2))
+    return bool((high - low > BLANK_CONTRAST).all())
 
 
 def _ramp(contrast: Array, times: Array, stops: Array, start: int, end: int) -> Transition | None:
@@ -68,18 +112,19 @@ def _checked(contrast: Array, start: int, end: int, top: int) -> Transition | No
     low, high = contrast[start:end].min(), contrast[top]
     foot = start + int(np.flatnonzero(contrast[start:end] <= low + 0.03 * high)[-1]) + 1
     between = (contrast[foot:top] > low + 0.1 * high) & (contrast[foot:top] < 0.8 * high)
-    is_fade = high > 3 * BLANK_CONTRAST and low <= max(BLANK_CONTRAST, FADED * high)
+    is_fade = high > VISIBLE_CONTRAST and low <= max(BLANK_CONTRAST, FADED * high)
     return Transition(foot, top) if is_fade and between.any() else None
 
 
-def _is_flash(measures: Measures, span: Transition, faintest: int) -> bool:
+def _is_flash(measures: Measures, span: Transition, faintest: int, across: Array) -> bool:
     inside = measures.thumbs_in(*span)
     if inside.start == 0 or inside.stop == len(measures.thumbs):
         return False
-    light = measures.brightness
+    light, times = measures.brightness, measures.times
+    is_brief = times[span.end] - times[span.start] < FLASH_SECONDS
+    if not is_brief or light[faintest] <= light[span.start - 1]:
+        return False
+    # In a burst, the thumbnails on either side may have caught other flashes.
     before, after = measures.thumbs[[inside.start - 1]], measures.thumbs[[inside.stop]]
-    return bool(
-        measures.times[span.end] - measures.times[span.start] < FLASH_SECONDS
-        and light[faintest] > light[span.start - 1]
-        and matching.unlikeness_in_motion(before, after)[0] < SAME_PICTURE
-    )
+    unlike = matching.unlikeness_in_motion(before, after)[0]
+    return bool(min(unlike, across[[span.start, faintest]].max()) < SAME_PICTURE)

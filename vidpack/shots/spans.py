@@ -19,13 +19,15 @@ from vidpack.shots.transition import Transition
 HALVES = 1, 2, 3, 4, 6, 8, 11, 16
 CHUNK = 1024
 OTHER_SCENE = 0.4
-# Motion may explain this much unlikeness in a whole span.
-MOVED = 4.0
+# Motion may explain this much unlikeness in a whole span, and this many times what it leaves.
+MOVED, MOVED_TIMES = 4.0, 2.0
 # Mixing changes a picture little by little. Two frames as unlike as this are a fast pan.
 WHIPPED = 0.65
 FLASH = 0.3
 # How far the mix may stray from a steady pace. One that stays half done strays by 0.29.
 UNSTEADY = 0.18
+# A transition's ends are first sought among this many frames, and then to the frame.
+STEPS = 32
 
 
 class ScoredSpan(NamedTuple):
@@ -61,9 +63,10 @@ def confirm(
         if taken[start + 1 : end + 1].any() or in_flash[start] or in_flash[end]:
             continue
         inside = slice(start + 1, end + 1)
-        if explained[inside].sum() > MOVED or (measures.unmoved[inside] > WHIPPED).sum() > 1:
+        most_moved = min(MOVED, MOVED_TIMES * measures.unlike[inside].sum())
+        if explained[inside].sum() > most_moved or (measures.unmoved[inside] > WHIPPED).sum() > 1:
             continue
-        if not (_is_steady(measures.thumbs[first : last + 1]) and _differ(measures, first, last)):
+        if not (_is_steady(measures.thumbs[first : last + 1]) and differ(measures, first, last)):
             continue
         transition = _extent(measures, first, last, taken)
         taken[min(start + 1, transition.start) : max(end, transition.end) + 1] = True
@@ -78,7 +81,7 @@ def _is_steady(thumbs: Array) -> bool:
     return len(thumbs) <= 3 or bool(np.sqrt(np.mean(error**2)) < UNSTEADY)
 
 
-def _differ(measures: Measures, first: int, last: int) -> bool:
+def differ(measures: Measures, first: int, last: int) -> bool:
     """Whether the ends are different scenes, and still are a moment later, unlike a flash's."""
     outer = max(first - 2, 0), min(last + 2, len(measures.thumbs) - 1)
     old, new = measures.thumbs[[first, outer[0]]], measures.thumbs[[last, outer[1]]]
@@ -86,39 +89,51 @@ def _differ(measures: Measures, first: int, last: int) -> bool:
 
 
 def _extent(measures: Measures, first: int, last: int, taken: Array) -> Transition:
-    """The start and end of the steady mixing that best explains four signals around a span."""
+    """The start and end of the steady mixing that best explains the signals around a span."""
     at = measures.thumb_frames
     margin = (last - first) // 2 + 2
     low, high = at[max(first - margin, 0)], at[min(last + margin, len(at) - 1)]
     low += np.flatnonzero(taken[low : at[first] + 1]).max(initial=0)
     high = at[last] + np.flatnonzero(taken[at[last] + 1 : high + 1]).min(initial=high - at[last])
     frames, thumbs = np.arange(low, high + 1), measures.thumbs_in(low, high + 1)
-    steps = np.unique(np.linspace(low, high, 32).round().astype(int))
-    before, after = (each.ravel() for each in np.meshgrid(steps, steps))
-    third = (at[last] - at[first]) / 3
-    possible = (after - before > third / 2) & (before < at[last]) & (after > at[first])
-    before, after = before[possible, None], after[possible, None]
-    share = np.clip((frames - before) / (after - before), 0, 1)
-    sampled = share[:, at[thumbs] - low]
     vectors = edges(measures.thumbs[thumbs]).astype(np.float64)
-    towards = vectors @ (vectors[last - thumbs.start] - vectors[first - thumbs.start])
-    mixing = (frames > before) & (frames <= after)
-    mixed = sampled * (1 - sampled)
-    misfit = (
-        _misfit(towards, [1 - sampled, sampled])
-        + _misfit((vectors**2).sum(1), [1 - sampled, sampled, mixed])
-        + _misfit(measures.brightness[frames], [1 - share, share])
-        + _misfit(measures.change[frames[1:]], [each[:, 1:] for each in (1 - share, share, mixing)])
-    )
-    best = misfit.argmin()
-    return Transition(int(before[best, 0]) + 1, int(after[best, 0]))
+    span = slice(first - thumbs.start, last - thumbs.start + 1)
+    ends = vectors[span][[0, -1]]
+    # How much each thumbnail holds of either end.
+    old, new = np.linalg.solve(ends @ ends.T + np.eye(2), ends @ vectors.T)
+    energy = (vectors**2).sum(1)
+    # A change of light nearby may fit better, but the mixing is where the pictures trade places.
+    progress = np.maximum.accumulate(vectors[span] @ (ends[1] - ends[0]))
+    halfway = int(np.interp(progress[[0, -1]].mean(), progress, at[first : last + 1]))
+    shortest = (at[last] - at[first]) / 6
+
+    def best(befores: Array, afters: Array) -> tuple[int, int]:
+        before, after = (each.ravel() for each in np.meshgrid(befores, afters))
+        possible = (after - before > shortest) & (before <= halfway) & (after >= halfway)
+        before, after = before[possible, None], after[possible, None]
+        share = np.clip((frames - before) / (after - before), 0, 1)
+        sampled = share[:, at[thumbs] - low]
+        mixing = (frames > before) & (frames <= after)
+        pace = [each[:, 1:] for each in (1 - share, share, mixing)]
+        misfit = (
+            _misfit([old, new], [1 - sampled, sampled])
+            + _misfit([energy], [1 - sampled, sampled, sampled * (1 - sampled)])
+            + _misfit([measures.brightness[frames]], [1 - share, share])
+            + _misfit([measures.change[frames[1:]], measures.unlike[frames[1:]]], pace)
+        )
+        return int(before[misfit.argmin(), 0]), int(after[misfit.argmin(), 0])
+
+    steps = np.unique(np.linspace(low, high, STEPS).round().astype(int))
+    rough, reach = best(steps, steps), np.diff(steps).max()
+    before, after = best(*(frames[abs(frames - each) <= reach] for each in rough))
+    return Transition(before + 1, after)
 
 
-def _misfit(signal: Array, terms: list[Array]) -> Array:
+def _misfit(signals: list[Array], terms: list[Array]) -> Array:
     """The logarithm of what least squares leaves, so that a cleaner signal counts for more."""
-    design = np.stack(terms, axis=1).astype(np.float64)
+    design, values = np.stack(terms, axis=1).astype(np.float64), np.stack(signals, axis=1)
     square = design @ design.transpose(0, 2, 1) + 1e-9 * np.eye(len(terms))
-    weights = np.linalg.solve(square, (design @ signal)[..., None])
-    left = ((weights * design).sum(1) - signal).var(1)
-    misfit: Array = np.log(left + 1e-3 * signal.var() + 1e-9).round(6)
+    weights = np.linalg.solve(square, design @ values)
+    left = (weights.transpose(0, 2, 1) @ design - values.T).var(2)
+    misfit: Array = np.log(left + 1e-3 * values.var(0) + 1e-9).sum(1).round(6)
     return misfit

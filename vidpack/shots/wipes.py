@@ -9,9 +9,12 @@ from vidpack.shots.transition import Transition
 
 LONGEST_HALF = 8
 # How far the parts may be from their nearer ends, as a share of the ends' difference.
-RESIDUAL = 0.3
+RESIDUAL = 0.33
 OFF_MIDDLE = 0.2
 LEAST_CHANGE = 0.5
+# Motion only moves a picture's levels about. Unless the ends' sorted levels differ by this share of
+# the contrast, as two scenes' mostly do, the wipe must be a clean one.
+OTHER_LEVELS, CLEAN_RESIDUAL = 0.2, 0.15
 
 
 def find_wipes(measures: Measures, known: list[Transition]) -> list[Transition]:
@@ -29,7 +32,11 @@ def find_wipes(measures: Measures, known: list[Transition]) -> list[Transition]:
             contrast = measures.contrast[measures.thumb_frames[at + half :][: len(far)]]
             is_wipe = (residual < RESIDUAL) & (abs(share - 0.5) < OFF_MIDDLE)
             for n in np.flatnonzero(is_wipe & (change > LEAST_CHANGE * contrast)).tolist():
-                spans.append(ScoredSpan((1 - residual[n]) * change[n], at + n, at + n + 2 * half))
+                old, new = (np.sort(thumbs[end].astype(int), None) for end in (n, n + 2 * half))
+                has_other_levels = abs(new - old).mean() > OTHER_LEVELS * contrast[n]
+                if has_other_levels or residual[n] < CLEAN_RESIDUAL:
+                    score = (1 - residual[n]) * change[n]
+                    spans.append(ScoredSpan(score, at + n, at + n + 2 * half))
     return confirm(measures, spans, known)
 
 
