@@ -29,7 +29,7 @@ def make_clip(frames=5, height=37, width=45, seed=0):
 def drawn(number, size, **options):
     """What a loader draws for the video of that number."""
     return draw_pixels(
-        lambda purpose, count: Draws().shares(purpose, f"{number}.mp4", (0, 0, 0), 0, count),
+        Draws().streams(f"{number}.mp4", (0, 0, 0), 0),
         size,
         **options,
     )

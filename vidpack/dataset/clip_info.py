@@ -1,7 +1,7 @@
 """What a caller is told about each clip. Datasets and all the loaders build it here."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -83,13 +83,18 @@ class ClipFacts(NamedTuple):
     video: Described | None = None
 
 
-def moved_info(info: ClipInfo, matrix: Matrix, size: tuple[int, int]) -> ClipInfo:
-    """The info of a clip that `matrix` has moved into a tensor of `size`."""
-    affine = compose(matrix, info.affine.astype(np.float64)).astype(np.float32)
-    if info.boxes is None or info.box_labels is None:
-        return replace(info, affine=affine)
-    boxes, labels = Boxes(info.boxes, info.box_labels).moved(on_edges(matrix), size)
-    return replace(info, affine=affine, boxes=boxes, box_labels=labels)
+def moved_infos(
+    infos: Sequence[ClipInfo], matrices: Matrix, size: tuple[int, int]
+) -> Iterator[ClipInfo]:
+    """The infos of equally long clips that their matrices have moved into tensors of `size`."""
+    before = np.array([info.affine for info in infos], np.float64)
+    affines = compose(matrices[:, None], before).astype(np.float32)
+    for info, matrix, affine in zip(infos, matrices, affines, strict=True):
+        changes: dict[str, Any] = {"affine": affine}
+        if info.boxes is not None and info.box_labels is not None:
+            boxes = Boxes(info.boxes, info.box_labels).moved(on_edges(matrix), size)
+            changes["boxes"], changes["box_labels"] = boxes
+        yield ClipInfo(**vars(info) | changes)
 
 
 def clip_info(

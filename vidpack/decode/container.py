@@ -154,30 +154,37 @@ class Container(contextlib.ExitStack):
             return float(self.stream.duration * self.time_base)
         return self._input.duration / av.time_base if self._input.duration else None
 
-    def packets(self) -> Generator[Packet, None, None]:
-        """The stream's packets from the current position. A fault ends them and sets `damage`."""
-        demuxed = self._input.demux(self.stream)
-        while True:
-            try:
-                with listening() as messages:
-                    packet = next(demuxed, None)
-            except av.FFmpegError as error:
-                self.reader.check(error)
-                self.damage = f"it can't be read to the end ({error.strerror})"
-                return
-            except IndexError:
-                # PyAV trips at the end of a file in which a stream began after the opening.
-                packet = None
+    def packets(self, bytes_ahead: int = 0) -> Generator[Packet, None, None]:
+        """The stream's packets from the current position. A fault ends them and sets `damage`.
+
+        Small packets cost far less if several are read at once, which `bytes_ahead` allows.
+        """
+        demuxed, has_ended = self._input.demux(self.stream), False
+        while not has_ended:
+            read, size, fault, has_ended = [], 0, None, True
+            with listening() as messages:
+                try:
+                    for packet in demuxed:
+                        read.append(packet)
+                        if (size := size + packet.size) >= bytes_ahead:
+                            has_ended = False
+                            break
+                except av.FFmpegError as error:
+                    self.reader.check(error)
+                    fault = f"it can't be read to the end ({error.strerror})"
+                except IndexError:
+                    # PyAV trips at the end of a file in which a stream began after the opening.
+                    pass
             self.reader.check()
             if messages and (errors := errors_in(messages, self._input.format.name)):
                 is_cut = "ended prematurely" in errors or "partial file" in errors
                 self.damage = CUT_SHORT if is_cut else _CORRUPT
-            if packet is None:
-                return
-            if packet.has_sidedata("encryption_info"):
-                raise VideoError(ENCRYPTED)
-            if packet.size:
-                yield packet
+            self.damage = fault or self.damage
+            for packet in read:
+                if packet.has_sidedata("encryption_info"):
+                    raise VideoError(ENCRYPTED)
+                if packet.size:
+                    yield packet
 
     def seek(self, timestamp: int, *, to_any_packet: bool = False) -> None:
         try:

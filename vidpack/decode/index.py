@@ -14,7 +14,7 @@ from vidpack.decode.syntax import NotOneFrameAPacket, Role, Syntax, syntax_of
 from vidpack.file import Tick
 from vidpack.recipe.timeline import LONG_GAP_SECONDS, FrameNumbers, Integers, Timeline
 
-_LARGEST_FILE_HELD = 32 * 2**20
+_LARGEST_FILE_HELD, _BYTES_AT_ONCE = 32 * 2**20, 2**18
 NO_PTS = -(2**63)
 _LONGEST_STEP = 100
 """In median steps between packets. A longer step is a jump of the clock, as at a splice."""
@@ -85,7 +85,7 @@ def index_video(container: Container, tick: Tick) -> Index:
     except Unplannable as error:
         fault = _without_traceback(error)
     facts, held, clean = array("q"), [], []
-    for packet in container.packets():
+    for packet in container.packets(_BYTES_AT_ONCE):
         tick()
         try:
             classes.extend(() if fault else _classify(packet, syntax, container.extradata))

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from vidpack.dataset.clip_info import ClipInfo, moved_info
+from vidpack.dataset.clip_info import ClipInfo, moved_infos
 from vidpack.load.batch import PendingBatch, Row
 from vidpack.recipe.draws import Draws
 from vidpack.recipe.pixel_draw import PixelDraw, draw_pixels
@@ -38,8 +38,9 @@ class Finisher:
         self._flipped_ids = {
             each: each.flipped_ids(classes) for each in augments if each.flip_labels
         }
+        self._options = [each.pixel_options for each in augments] or [{}]
         self.target = ClipFormat(recipe, "bfloat16" if bfloat16 else None)
-        self.changes_pixels = bool(bfloat16 or transform or any(a.pixel_options for a in augments))
+        self.changes_pixels = bool(bfloat16 or transform or any(self._options))
         self.rendered = levels_recipe(recipe) if self.changes_pixels else recipe
         """The recipe that the fillers must render with."""
 
@@ -66,7 +67,7 @@ class Finisher:
         if not self.changes_pixels:
             return clip, self.relabelled(row)
         draw, target = self.draw(row), self.target
-        row = self.relabelled(self.moved(row, draw))
+        row = self.relabelled(*self.moved([row], [draw]))
         if self._transform:
             changed = np.empty(clip.shape, np.uint8)
             finish_clip(clip, draw._replace(erased=None), ClipFormat(self.rendered), changed)
@@ -81,19 +82,20 @@ class Finisher:
         return out, row
 
     def draw(self, row: Row, size: tuple[int, int] | None = None) -> PixelDraw:
-        def shares(purpose: str, count: int) -> NDArray[np.float64]:
-            return self._draws.shares(purpose, row.info.path, row.info.view, row.repeat, count)
+        if not (options := self._options[row.repeat % len(self._options)]):
+            return PixelDraw()
+        shares = self._draws.streams(row.info.path, row.info.view, row.repeat)
+        return draw_pixels(shares, size or self.target.size, **options)
 
-        augment = self._draws.augment_for(row.repeat)
-        options = augment.pixel_options if augment else {}
-        return draw_pixels(shares, size or self.target.size, **options) if options else PixelDraw()
-
-    def moved(self, row: Row, draw: PixelDraw) -> Row:
-        """Makes the row's `affine` and boxes follow the draw."""
-        if not draw.moves_picture:
-            return row
-        size = self.target.size
-        return row._replace(info=moved_info(row.info, draw.matrix(size), size))
+    def moved(self, rows: Sequence[Row], draws: Sequence[PixelDraw]) -> list[Row]:
+        """Makes each row's `affine` and boxes follow its draw."""
+        size, rows = self.target.size, list(rows)
+        if places := [n for n, draw in enumerate(draws) if draw.moves_picture]:
+            matrices = np.array([draws[n].matrix(size) for n in places])
+            infos = moved_infos([rows[n].info for n in places], matrices, size)
+            for n, info in zip(places, infos, strict=True):
+                rows[n] = rows[n]._replace(info=info)
+        return rows
 
     def relabelled(self, row: Row) -> Row:
         """Gives a mirrored clip the labels that `flip_labels` asks for."""

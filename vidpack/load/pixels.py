@@ -96,4 +96,4 @@ class PixelStage:
         if draws := list(map(finisher.draw, rows)):
             levels = batch.buffer.wait()[part]
             back_end.run(finisher.target, levels, draws, out.wait()[part], out.free_after)
-        return list(map(finisher.moved, rows, draws))
+        return finisher.moved(rows, draws)

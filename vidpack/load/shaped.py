@@ -95,7 +95,7 @@ class ShapeStage:
         for group in groups:
             finisher = self._finisher.for_row(group[0])
             target, draws = finisher.target, list(map(finisher.draw, group))
-            finished += map(finisher.moved, group, draws)
+            finished += finisher.moved(group, draws)
             if len(group) == 1 and not finisher.changes_pixels:
                 arrays.append(group[0].clip)
                 continue

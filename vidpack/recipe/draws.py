@@ -3,15 +3,18 @@
 import functools
 import hashlib
 import itertools
-from collections.abc import Sequence
+import struct
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
 from vidpack.recipe.augment import Augment, Draw, draw, random_bytes
+from vidpack.recipe.randaugment import Shares
 
 _NO_DRAW = Draw()
+_WORD_SHARE = 2.0**-32
 
 
 @dataclass(frozen=True)
@@ -50,7 +53,17 @@ class Draws:
     ) -> NDArray[np.float64]:
         """`count` numbers from 0 up to 1."""
         words = random_bytes(purpose, self.seed, self.epoch, path, (*view, repeat), 4 * count)
-        return np.frombuffer(words, "<u4").astype(np.float64) * 2.0**-32
+        return np.frombuffer(words, "<u4").astype(np.float64) * _WORD_SHARE
+
+    def streams(self, path: str, view: Sequence[int], repeat: int) -> Shares:
+        """The same numbers without NumPy, which is slow for so few."""
+        numbers = *view, repeat
+
+        def shares(purpose: str, count: int) -> Iterator[float]:
+            words = random_bytes(purpose, self.seed, self.epoch, path, numbers, 4 * count)
+            return map(_WORD_SHARE.__mul__, struct.unpack(f"<{count}I", words))
+
+        return shares
 
     def key(self, purpose: str, *numbers: int) -> np.uint64:
         """A random word for a choice that concerns the whole epoch, such as its order."""

@@ -1,5 +1,6 @@
 """One clip's random changes to its pixels, which follow its crop."""
 
+import itertools
 import math
 from typing import NamedTuple
 
@@ -30,19 +31,20 @@ class PixelDraw(NamedTuple):
 
     @property
     def moves_picture(self) -> bool:
-        return any(operation.name in GEOMETRIC for operation in self.operations)
+        return not GEOMETRIC.isdisjoint([operation.name for operation in self.operations])
 
     def matrix(self, size: tuple[int, int]) -> Matrix:
         """From the pixels of a clip of this size to where the operations leave them."""
-        total = np.eye(3)
+        xx, xy, x0, yx, yy, y0 = 1.0, 0.0, 0.0, 0.0, 1.0, 0.0
         for operation in self.operations:
             if operation.name in GEOMETRIC:
                 a, b, c, d, e, f = source_coefficients(operation, size)
                 c, f = c + (a + b - 1) / 2, f + (d + e - 1) / 2
                 # None of them changes areas, so the inverse needs no division.
-                inverse = [[e, -b, b * f - e * c], [-d, a, d * c - a * f], [0, 0, 1]]
-                total = np.array(inverse) @ total
-        return total[:2]
+                xx, yx = e * xx - b * yx, a * yx - d * xx
+                xy, yy = e * xy - b * yy, a * yy - d * xy
+                x0, y0 = e * (x0 - c) - b * (y0 - f), a * (y0 - f) - d * (x0 - c)
+        return np.array([[xx, xy, x0], [yx, yy, y0]])
 
 
 def draw_pixels(
@@ -62,7 +64,7 @@ def draw_pixels(
     colour circle to turn either way, and the last three are probabilities.
     """
     # Each choice has numbers of its own, so turning one on leaves the others as they were.
-    turn, grays, blurs, sigma, erases = shares("pixels", 5).tolist()
+    turn, grays, blurs, sigma, erases = shares("pixels", 5)
     operations = parse_randaugment(randaugment).draw(shares, interp) if randaugment else []
     if hue:
         operations.append(Operation("hue", hue * (2 * turn - 1)))
@@ -75,8 +77,9 @@ def draw_pixels(
 
 def _box(size: tuple[int, int], shares: Shares) -> ErasedBox | None:
     height, width = size
-    down, across, key, *tries = shares("erase", 3 + 2 * _ERASE_TRIES).tolist()
-    for extent, shape in zip(tries[::2], tries[1::2], strict=True):
+    numbers = shares("erase", 3 + 2 * _ERASE_TRIES)
+    down, across, key = itertools.islice(numbers, 3)
+    for extent, shape in zip(numbers, numbers, strict=True):
         area = height * width * _between(_ERASED_AREAS, extent)
         ratio = _ERASED_RATIO ** (1 - 2 * shape)
         rows, columns = round(math.sqrt(area * ratio)), round(math.sqrt(area / ratio))

@@ -5,16 +5,13 @@ import functools
 import itertools
 import math
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
-
-import numpy as np
-from numpy.typing import NDArray
 
 from vidpack.errors import UsageError
 from vidpack.recipe.operations import GEOMETRIC, Name, Operation
 
-Shares = Callable[[str, int], NDArray[np.float64]]
+Shares = Callable[[str, int], Iterator[float]]
 """Gives so many random numbers from 0 up to 1. Each purpose has numbers of its own."""
 
 _BICUBIC_SHARES = {"bicubic": 1.0, "bilinear": 0.0, "random": 0.5}
@@ -110,10 +107,10 @@ class RandAugment(NamedTuple):
 
     def draw(self, shares: Shares, interp: str = "bicubic") -> list[Operation]:
         """One clip's operations, without the layers that it skips."""
-        weights = dict(_WEIGHTED.get(self.transforms, {}))
+        weights = dict(_WEIGHTED[self.transforms]) if self.transforms in _WEIGHTED else None
         choices = _THREE if self.transforms else _RISING if self.increasing else _PLAIN
-        operations, layers = [], shares("randaugment", 6 * self.layers).reshape(-1, 6)
-        for which, used, size, phase, side, smooth in layers.tolist():
+        operations, numbers = [], shares("randaugment", 6 * self.layers)
+        for which, used, size, phase, side, smooth in zip(*[numbers] * 6, strict=True):
             choice = _take(weights, which) if weights else choices[int(which * len(choices))]
             if used < self.probability:
                 amount = choice.amount(self._level(size, phase), 1 if side < 0.5 else -1)

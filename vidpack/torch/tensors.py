@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from vidpack.dataset.clip_info import ClipInfo
 from vidpack.load.request import BFLOAT16_BITS
+from vidpack.transform.cuda import AT_ONCE_BYTES
 
 
 def plain_options(options: Mapping[str, Any]) -> dict[str, Any]:
@@ -26,9 +27,14 @@ def plain_options(options: Mapping[str, Any]) -> dict[str, Any]:
 
 def clips_tensor(clips: Any) -> torch.Tensor:
     """Shares the array's memory. NumPy and CuPy lack bfloat16, so uint16 holds its bits."""
-    if clips.dtype == np.uint16:
-        return torch.from_dlpack(clips.view(np.int16)).view(torch.bfloat16)
-    return torch.from_dlpack(clips)
+    is_bfloat16 = clips.dtype == np.uint16
+    clips = clips.view(np.int16) if is_bfloat16 else clips
+    if isinstance(clips, np.ndarray):
+        tensor = torch.from_numpy(clips)
+    else:
+        # The clips are complete, so no stream has to wait for another.
+        tensor = torch.from_dlpack(clips.__dlpack__(stream=-1))
+    return tensor.view(torch.bfloat16) if is_bfloat16 else tensor
 
 
 def labels_tensor(labels: NDArray[Any]) -> torch.Tensor:
@@ -49,7 +55,8 @@ def kept_values(infos: Sequence[ClipInfo]) -> dict[str, Any]:
 
 
 def moved(value: Any, device: torch.device) -> Any:
-    """Queues a tensor's copy on torch's current stream. From pinned memory, that never waits."""
+    """Queues a tensor's copy on torch's current stream, without waiting for that."""
     if not isinstance(value, torch.Tensor) or value.device == device:
         return value
-    return value.pin_memory().to(device, non_blocking=True)
+    source = value if value.nbytes <= AT_ONCE_BYTES else value.pin_memory()
+    return source.to(device, non_blocking=True)

@@ -15,6 +15,8 @@ from vidpack.transform.context import use_gpu
 from vidpack.transform.kernels import CUDA_TYPES, load_kernel
 from vidpack.transform.slots import PinnedSlots, pinned_slots
 
+AT_ONCE_BYTES = 2**16
+"""CUDA takes up to this much from ordinary memory at once, without waiting for the stream."""
 _DEVICE_TO_HOST = 2
 
 

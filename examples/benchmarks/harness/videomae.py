@@ -3,6 +3,7 @@
 The peers crop first, as vidpack does, which is less work than the authors' order.
 """
 
+import gc
 import itertools
 import random
 import time
@@ -105,6 +106,8 @@ def train(cache: Path, device: str) -> str:
     for batch in loader:
         fixed = {"pixel_values": batch["pixel_values"].clone()}
     seconds_for(itertools.repeat(fixed, _WARM_STEPS))
+    # Otherwise the first full collection after the imports, a third of a second, lands in a turn.
+    gc.collect()
     turns = [
         (seconds_for(loader), seconds_for(itertools.repeat(fixed, len(loader))))
         for _ in range(_TIMED_EPOCHS)

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from vidpack.dataset.clip_info import moved_info
+from vidpack.dataset.clip_info import moved_infos
 from vidpack.dataset.ledger import Entry, Ledger
 from vidpack.dataset.reader import ROW_FACTS, Dataset
 from vidpack.errors import DatasetError, UsageError
@@ -204,5 +204,5 @@ class _DatasetFiller:
             self._renderer.copy(clip, clips, row, buffer.free_after)
         else:
             matrix = self._renderer.render(clip, framing, clips, row, buffer.free_after)
-            info = moved_info(info, matrix, feed.recipe.size)
+            (info,) = moved_infos([info], matrix[None], feed.recipe.size)
         return Row(entry.id, info, pick.repeat)

@@ -13,6 +13,7 @@ import numpy as np
 
 from vidpack.recipe.operations import FILL
 from vidpack.recipe.pixel_draw import ErasedBox, PixelDraw
+from vidpack.transform.cuda import AT_ONCE_BYTES
 from vidpack.transform.descriptors import align
 from vidpack.transform.kernels import CUDA_TYPES, load_kernel
 from vidpack.transform.pixels.steps import MOST_NUMBERS, Step, plan
@@ -25,8 +26,6 @@ _NO_BOX = ErasedBox(0, 0, 0, 0, 0)
 _TABLE_BYTES = 3 * 256
 _TILE, _FRAMES_A_THREAD = (32, 8, 1), 4
 _MOST_CLIPS_A_LAUNCH = 65_535
-# CUDA takes up to this much from ordinary memory at once, without waiting for the stream.
-_COPY_BYTES = 2**16
 
 
 def pixel_kernels(target: ClipFormat) -> tuple[Any, Any]:
@@ -63,8 +62,8 @@ class PixelLaunch:
         `scratch` is a CuPy pointer to `scratch_bytes`, in use until the stream has done the work.
         """
         table = np.frombuffer(b"".join([self._describe_stage(clips), *self._steps]), np.uint8)
-        for first in range(0, len(table), _COPY_BYTES):
-            part = table[first : first + _COPY_BYTES]
+        for first in range(0, len(table), AT_ONCE_BYTES):
+            part = table[first : first + AT_ONCE_BYTES]
             (scratch + first).copy_from_host_async(part.ctypes.data, len(part), stream)
         measure, change = pixel_kernels(self._target)
         tiles = -(-self._width // _TILE[0]) * -(-self._height // _TILE[1])
@@ -81,20 +80,21 @@ class PixelLaunch:
     def _add_layer(
         self, layer: int, rows: list[int], plans: list[list[Step]], draws: Sequence[PixelDraw]
     ) -> None:
-        measuring = [row for row in rows if plans[row][layer].measures]
-        self._calls.append((len(self._steps), len(measuring), len(rows)))
-        for row in measuring + [row for row in rows if not plans[row][layer].measures]:
-            kind, numbers, down, table = plans[row][layer]
-            self._steps.append(
-                _STEP.pack(
-                    *numbers,
-                    *[0] * (MOST_NUMBERS - len(numbers)),
-                    *(len(numbers), kind, down, table is not None),
-                    *(row, layer, layer == len(plans[row]) - 1),
-                    *(draws[row].erased or _NO_BOX),
-                    b"" if table is None else table.tobytes(),
-                )
+        measuring: list[bytes] = []
+        others: list[bytes] = []
+        for row in rows:
+            kind, numbers, down, table = step = plans[row][layer]
+            packed = _STEP.pack(
+                *numbers,
+                *[0] * (MOST_NUMBERS - len(numbers)),
+                *(len(numbers), kind, down, table is not None),
+                *(row, layer, layer == len(plans[row]) - 1),
+                *(draws[row].erased or _NO_BOX),
+                b"" if table is None else table.tobytes(),
             )
+            (measuring if step.measures else others).append(packed)
+        self._calls.append((len(self._steps), len(measuring), len(rows)))
+        self._steps += measuring + others
 
     def _describe_stage(self, clips: int) -> bytes:
         target, channels = self._target, len(self._target.matrix)

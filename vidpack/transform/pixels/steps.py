@@ -1,6 +1,7 @@
 """Turns a clip's operations into the passes over its pixels that both back ends make."""
 
 import enum
+import functools
 import math
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
@@ -67,13 +68,18 @@ _TABLES: dict[str, Callable[[float], Bytes]] = {
 }
 
 
+@functools.lru_cache(maxsize=1024)
+def _table(name: str, amount: float) -> Bytes:
+    return _TABLES[name](amount)
+
+
 def plan(operations: Iterable[Operation], size: tuple[int, int]) -> list[Step]:
     """At least one step. An operation that is a fixed table joins the step before it."""
     steps: list[Step] = []
     for operation in operations:
         name, amount, bicubic = operation
         if name in _TABLES:
-            table = _TABLES[name](amount)
+            table = _table(name, amount)
             kind, numbers, down, before = steps.pop() if steps else Step(StepKind.KEEP)
             steps.append(Step(kind, numbers, down, table if before is None else table.take(before)))
         elif name in GEOMETRIC:
