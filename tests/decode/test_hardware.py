@@ -2,6 +2,7 @@
 
 import ctypes
 import gc
+import os
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
@@ -18,18 +19,20 @@ from tests.decode.support import (
     FRAME_SETS,
     REAL_VIDEOS,
     check_against_plain,
+    digest,
     plain_decode,
     read,
 )
 from tests.executors.stand_in_gpu.nvcuvid import Driver
 from vidpack.decode.container import Container
-from vidpack.decode.decoding import Decoding
+from vidpack.decode.decoding import Decoding, LeftToSoftware
 from vidpack.decode.nvdec import cuvid
 from vidpack.decode.nvdec.decoder import Nvdec
 from vidpack.decode.nvdec.pool import DecoderPool
 from vidpack.decode.nvdec.references import LOST
 from vidpack.decode.video import VideoFrames
 from vidpack.sources.folder import LocalFile
+from vidpack.sources.video import VideoFile
 
 # Each structure's size and its fields' offsets, as g++ lays out NVIDIA's headers (SDK 11.1).
 LAYOUTS = {
@@ -425,3 +428,38 @@ def test_a_later_visit_decodes_nothing_in_software(stand_in, tmp_path, monkeypat
     video = check_against_plain(path, decoding=decoding)
     assert video.on_hardware
     assert video.outline() is None
+
+
+def visit(path, decoding, frames):
+    with VideoFile(LocalFile(path)).open(decoding) as video:
+        batches = video.pictures(np.array(frames))
+        return video, {n: digest(picture) for batch in batches for n, picture in batch}
+
+
+def outlined(path, nvdec):
+    decoding = Decoding(5, nvdec, hardware_only=True, outline=b"")
+    with VideoFile(LocalFile(path)).open(decoding) as video:
+        list(video.pictures(np.array([0])))
+        return decoding._replace(outline=video.outline())
+
+
+@pytest.mark.parametrize("frames", [[0, 3], [17, 18, 39], [0, 30]])
+def test_nvdec_needs_no_demuxer_for_an_outlined_video(nvdec, tmp_path, monkeypatch, frames):
+    path = videos.write(tmp_path / "a.mp4", 40, size=(240, 320), gop=8)
+    (first, expected), decoding = visit(path, Decoding(), frames), outlined(path, nvdec)
+    monkeypatch.delattr(av, "open")
+    video, pictures = visit(path, decoding, frames)
+    assert pictures == expected
+    assert video.timeline.seconds(frames).tolist() == first.timeline.seconds(frames).tolist()
+
+
+def test_an_outline_serves_neither_a_new_file_nor_a_damaged_one(stand_in, tmp_path):
+    path = videos.write(tmp_path / "a.mp4", 60, size=(240, 320), options={"qp": "0"})
+    decoding, status = outlined(path, stand_in()), path.stat()
+    with av.open(path) as file, path.open("r+b") as raw:
+        os.pwrite(raw.fileno(), b"\x7f" * 8, file.streams.video[0].index_entries[50].pos)
+    os.utime(path, ns=(status.st_atime_ns, status.st_mtime_ns))
+    with pytest.raises(LeftToSoftware, match="NAL lengths"):
+        visit(path, decoding, range(60))
+    videos.write(path, 30, size=(240, 320))
+    assert len(visit(path, decoding, [29])[0].timeline) == 30

@@ -8,8 +8,9 @@ import tarfile
 
 import pytest
 
+import vidpack
 from tests.sources.support import convert, frame_files, lay_out, listed, pack, rows
-from vidpack import UsageError
+from vidpack import UsageError, VideoError
 from vidpack.sources.folder import Folder
 
 pytestmark = pytest.mark.usefixtures("decoded")
@@ -32,6 +33,14 @@ def locked(monkeypatch):
 
     monkeypatch.setattr(Folder, "_scan", scan)
     return names
+
+
+def test_a_strict_loader_refuses_a_cut_archive(source, footage):
+    pack(source / "a.tar", {"0.mp4": footage[0]})
+    whole = pack(source / "b.zip", {"1.mp4": footage[1]}).read_bytes()
+    lay_out(source, {"b.zip": whole[: len(whole) // 2]})
+    with pytest.raises(VideoError, match=r"b\.zip"):
+        vidpack.loader(source, strict=True, device="cpu")
 
 
 @pytest.mark.parametrize("name", ["b.tar", "b.tar.gz", "b.zip"])

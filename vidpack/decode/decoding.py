@@ -5,6 +5,8 @@ from typing import NamedTuple
 from vidpack.decode.nvdec.hardware import Hardware
 from vidpack.file import Tick
 
+_MOST_PIXELS_A_BATCH = 24 * 2**20
+
 
 class LeftToSoftware(Exception):  # noqa: N818
     """NVDEC can't decode the video, and `Decoding.hardware_only` forbids falling back."""
@@ -22,6 +24,10 @@ class Decoding(NamedTuple):
     deinterlace: bool = False
     outline: bytes | None = None
     """The `Frames.outline` of an earlier visit. It is empty at the first of several visits."""
+
+    def batch_for(self, height: int, width: int) -> int:
+        """How many pictures of this size to decode at once."""
+        return max(min(self.batch, _MOST_PIXELS_A_BATCH // max(height * width, 1)), 1)
 
     def refuse_nvdec(self, reason: str) -> str | None:
         """For a video that NVDEC never decodes: returns its `Frames.refusal`, or raises."""

@@ -209,9 +209,11 @@ def is_short_mp4(container: Container) -> bool:
     )
 
 
-def lists_all(container: Container, index: Index) -> bool:
-    """Whether `listed_packets` can find every packet that demuxing gave."""
-    return np.array_equal([entry.size for entry in container.stream.index_entries], index.sizes)
+def listed_positions(container: Container, index: Index) -> Integers | None:
+    """Where each packet starts. None unless the container lists all that demuxing gave."""
+    listed = [(entry.pos, entry.size) for entry in container.stream.index_entries]
+    positions, sizes = np.array(listed, np.int64).reshape(-1, 2).T
+    return positions if np.array_equal(sizes, index.sizes) else None
 
 
 def listed_index(container: Container, tick: Tick) -> Index:
@@ -338,8 +340,7 @@ def listed_packets(
     container: Container, plan: PacketPlan, tick: Tick
 ) -> Generator[Packet | None, None, None]:
     """Yields the plan's packets, with None for each that turns out not to be needed."""
-    entries, syntax = container.stream.index_entries, plan.syntax
-    was_uniform, starts = syntax.is_uniform, set(plan.run_starts)
+    entries = container.stream.index_entries
 
     def spans() -> Iterator[Span]:
         for place, size in zip(plan.places.tolist(), plan.sizes.tolist(), strict=True):
@@ -347,8 +348,17 @@ def listed_packets(
                 raise Unplannable("a packet was not found again")
             yield Span(entry.pos, size)
 
+    return packets_at(container.file, spans(), plan, tick)
+
+
+def packets_at(
+    file: File, spans: Iterable[Span], plan: PacketPlan, tick: Tick
+) -> Generator[Packet | None, None, None]:
+    """As `listed_packets`, given where each of the plan's packets lies."""
+    syntax = plan.syntax
+    was_uniform, starts = syntax.is_uniform, set(plan.run_starts)
     steps = enumerate(zip(plan.pts.tolist(), plan.frames.tolist(), strict=True))
-    with contextlib.closing(_read(container.file, spans(), _WIDEST_GAP_BETWEEN_PACKETS)) as read:
+    with contextlib.closing(_read(file, spans, _WIDEST_GAP_BETWEEN_PACKETS)) as read:
         for (step, (pts, frame)), data in zip(steps, read, strict=True):
             tick()
             role, layer = syntax.classify(data, step in starts)

@@ -46,7 +46,10 @@ class PacketPlan:
         return [range(*ends) for ends in pairwise([*self.run_starts, len(self.places)])]
 
     def after_opening(self) -> "PacketPlan | None":
-        """The plan without its first packet. None if a wanted frame depends on that one."""
+        """The plan without its first packet. None if a wanted frame depends on that one.
+
+        It suits NVDEC, which gets the parameter sets with every run and needs nothing else.
+        """
         if self.run_starts[1:2] != [1] or self.frames[0] >= 0:
             return None
         facts = self.places[1:], self.pts[1:], self.sizes[1:], self.shown[1:], self.frames[1:]

@@ -13,7 +13,13 @@ from vidpack.decode.bitstream import Unplannable
 from vidpack.decode.container import Container, Packet
 from vidpack.decode.decoding import Decoding, LeftToSoftware
 from vidpack.decode.index import Index, index_video
-from vidpack.decode.listed import is_long_mp4, is_short_mp4, listed_index, listed_packets, lists_all
+from vidpack.decode.listed import (
+    is_long_mp4,
+    is_short_mp4,
+    listed_index,
+    listed_packets,
+    listed_positions,
+)
 from vidpack.decode.nvdec.feeder import HardwareDecoder
 from vidpack.decode.nvdec.hardware import HardwareError
 from vidpack.decode.outline import Outline, unpack_outline, version_of
@@ -30,7 +36,6 @@ from vidpack.transform.picture import Picture
 # The standards of older codecs do not fix a decoder's output bit for bit.
 _HARDWARE_CODECS = ("h264", "hevc", "vp9")
 _MOST_BYTES_HELD = 96 * 2**20
-_MOST_PIXELS_A_BATCH = 24 * 2**20
 _EVERY_FRAME = range(sys.maxsize)
 # Feeding NVDEC takes a core's time for each packet, so small frames gain least from it.
 _FEWEST_NVDEC_PIXELS = 30_000
@@ -47,7 +52,7 @@ class PlanReader:
         if decoding.hardware_only and not self._suits_nvdec:
             raise LeftToSoftware
         self._container, self._decoding, self._tick = container, decoding, decoding.tick
-        self._batch = max(min(decoding.batch, _MOST_PIXELS_A_BATCH // max(height * width, 1)), 1)
+        self._batch = decoding.batch_for(height, width)
         self.on_hardware = decoding.hardware is not None
         self.refusal: str | None = None
         self._first_format: PictureFormat | None = None
@@ -79,18 +84,11 @@ class PlanReader:
         first = self._first_format or self._software.format_of(opening, plan.syntax)
         self._first_format = first
         decoder = HardwareDecoder(hardware, self._container.codec, first, plan.syntax)
-        # NVDEC gets the parameter sets with every run, and heeds nothing else in the first packet.
         if later := plan.after_opening():
             plan = later
         else:
             packets = itertools.chain([opening], packets)
-        hardware.begin(decoder.setup)
-        is_reusable = False
-        try:
-            yield from follow_plan(plan, packets, decoder, self._batch)
-            is_reusable = True
-        finally:
-            hardware.end(is_reusable=is_reusable)
+        yield from decoder.follow(plan, packets, self._batch)
 
     @functools.cached_property
     def _software(self) -> SoftwareDecoder:
@@ -119,7 +117,8 @@ class VideoFrames(PlanReader, Frames):
         self._is_surveyed, self._has_threads = False, decoding.threads > 1
         self._held: dict[int, Picture] = {}
         has_outline = decoding.outline is not None and not decoding.reads_all
-        self._version = version_of(container) if has_outline and is_short_mp4(container) else None
+        has_outline = has_outline and is_short_mp4(container)
+        self._version = version_of(container.file, container.reader) if has_outline else None
         self._known: Outline | None = None
         if self._version and decoding.outline:
             self._known = unpack_outline(decoding.outline, self._version)
@@ -152,9 +151,12 @@ class VideoFrames(PlanReader, Frames):
 
     def outline(self) -> bytes | None:
         is_new = not self._known or self._known.first_format != self._first_format
-        if is_new and self._version and self.planner and lists_all(self._container, self.index):
-            return Outline(self._version, self.index, self._first_format).packed()
-        return None
+        if not (is_new and self._version and self.planner):
+            return None
+        if (positions := listed_positions(self._container, self.index)) is None:
+            return None
+        facts = self._container.codec, self.index, positions, self.timeline, self._first_format
+        return Outline(self._version, *facts).packed()
 
     def oddities(self) -> list[str]:
         stated, count = self._container.stream.frames, len(self.timeline)

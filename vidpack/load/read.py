@@ -30,8 +30,9 @@ from vidpack.load.read_devices import Device, using_device
 from vidpack.load.read_input import Readable, video_of
 from vidpack.load.request import LoadRequest, parsed
 from vidpack.recipe.describe import counted
+from vidpack.recipe.fields import FRAMES
 from vidpack.recipe.options import Kind, require, to_float, to_int
-from vidpack.recipe.recipe import FRAMES, RECIPE_OPTIONS, Recipe
+from vidpack.recipe.recipe import RECIPE_OPTIONS, Recipe
 from vidpack.recipe.resolve import resolve_recipe
 from vidpack.recipe.segment import Segment
 from vidpack.run.options import RunOptions, split_options

@@ -7,7 +7,6 @@ from dataclasses import dataclass, replace
 from fractions import Fraction
 from typing import Any, ClassVar, Self
 
-from vidpack.recipe.fields import FRAMES as FRAMES
 from vidpack.recipe.fields import SHAPES, RecipeFields
 from vidpack.recipe.norms import Statistics
 from vidpack.recipe.options import (

@@ -114,9 +114,15 @@ class VideoFile(Video):
 
     @contextlib.contextmanager
     def open(self, decoding: "Decoding") -> Iterator[Frames]:
+        from vidpack.decode.access import video_errors
         from vidpack.decode.container import opened
+        from vidpack.decode.outlined import OutlinedFrames
         from vidpack.decode.video import VideoFrames
 
+        with video_errors(self._watched):
+            if outlined := OutlinedFrames.open(self._watched, decoding):
+                yield outlined
+                return
         with opened(self._watched) as container:
             yield VideoFrames(container, decoding)
 

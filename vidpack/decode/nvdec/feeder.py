@@ -1,13 +1,14 @@
 """Decides which videos NVDEC may decode, feeds it, and makes its pictures match software's."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
+from vidpack.decode import Numbered
 from vidpack.decode.bitstream import crops_top_or_left
 from vidpack.decode.container import Packet
 from vidpack.decode.nvdec.hardware import Hardware, HardwareError, HardwareFrames, RawPacket, Setup
 from vidpack.decode.nvdec.references import REFERENCES, References
 from vidpack.decode.pictures import NV12, P010
-from vidpack.decode.plan import Decoded
+from vidpack.decode.plan import Decoded, PacketPlan, follow_plan
 from vidpack.decode.syntax import Syntax
 from vidpack.recipe.picture import PictureFormat
 from vidpack.transform.picture import DevicePlane, Picture
@@ -29,11 +30,23 @@ class HardwareDecoder:
         # The picture is taken from the top left corner of the coded one.
         if syntax.setup and crops_top_or_left(codec, syntax.setup):
             raise HardwareError("its stream is cropped at the top or left")
-        self.setup = Setup(codec, first.height, first.width, layout.bits)
+        self._setup = Setup(codec, first.height, first.width, layout.bits)
         self._hardware, self._codec, self._syntax = hardware, codec, syntax
         self._references: References | None = None
         self._format = first._replace(layout=NV12 if first.layout.bits == 8 else P010)
         self._starts_run = True
+
+    def follow(
+        self, plan: PacketPlan, packets: Iterator[Packet | None], batch: int
+    ) -> Iterator[Numbered]:
+        """As `follow_plan`, in a session of its own."""
+        self._hardware.begin(self._setup)
+        is_reusable = False
+        try:
+            yield from follow_plan(plan, packets, self, batch)
+            is_reusable = True
+        finally:
+            self._hardware.end(is_reusable=is_reusable)
 
     def decode(self, packets: Sequence[Packet | None], keep: Collection[int]) -> list[Decoded]:
         raw: list[RawPacket | None] = []

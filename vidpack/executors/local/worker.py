@@ -34,7 +34,12 @@ from vidpack.transform.cpu_threads import ThreadedRenderer
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 _DYING_SECONDS = 5
 # Otherwise each worker would import these during its first task.
-_IMPORTED_LATE = "av.subtitles.stream", "numpy.ma", "vidpack.sources.folder"
+_IMPORTED_LATE = (
+    "av.subtitles.stream",
+    "numpy.ma",
+    "vidpack.decode.outlined",
+    "vidpack.sources.folder",
+)
 
 
 def work(

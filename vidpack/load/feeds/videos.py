@@ -55,6 +55,8 @@ class VideoFeed(Feed):
         # The program may change its working folder before the last epoch.
         self._source = source = source.absolute()
         inputs = gather_inputs(source, self.recipe, options)
+        if options.strict and inputs.failures:
+            raise VideoError(min(inputs.failures.values()))
         _warn_of(inputs)
         search = search_for(source, options, Origin(), None)
         list_again = functools.partial(discover, source, None, search)
