@@ -22,8 +22,8 @@ step on the GPU until the next batch is there.
 Large. A synthetic index of 240,000 videos and 36 million frames, whose shards are links to one. The
 clock runs in a fresh process from the call of vidpack.loader, so it includes starting CUDA.
 
-Six cores. The row `videos-340x256-few-cores` confines each contender to 6 cores, and sizes the
-peers' workers and threads to those.
+Six cores. The row `videos-340x256-few-cores` confines each contender to 6 cores. A DataLoader
+then has 6 workers.
 
 Cold. A cache of --whole-videos videos of 340x256 at --fps 15, each a copy on disk of one video's
 JPEGs, and an epoch has one clip of each. It is evicted from the page cache before each epoch, and
@@ -216,9 +216,7 @@ class Rows:
         feeder = partial(feeders.data_loader, dataset, cores, "cuda", transform)
         yield "torchcodec, CPU", self._rate(feeder, cores=cores)
         for name, peer in feeders.HARDWARE_PEERS.items():
-            # Four processes can't share 6 cores evenly, and three can.
-            for processes in (1, 3 if cores == _FEW_CORES else 4):
-                threads = max(cores // processes, 1)
+            for processes, threads in self._settings.gpu_peers:
                 feeder = partial(peer, self._files(size), transform)
                 rate = self._rate(feeder, processes=processes, threads=threads, cores=cores)
                 yield f"{name}, {processes}x{threads}", rate
@@ -284,6 +282,14 @@ def main() -> int:
     parser.add_argument("--whole-videos", type=int, default=1200, help="cached at --fps 15")
     parser.add_argument("--device", default="cuda", help="of the rows cold and long")
     parser.add_argument("--seconds", type=float, default=5)
+    parser.add_argument(
+        "--gpu-peers",
+        nargs="+",
+        type=lambda text: tuple(map(int, text.split("x"))),
+        default=[(1, 16), (3, 2), (4, 4)],
+        metavar="PROCESSESxTHREADS",
+        help="the ways to run each peer that decodes on the GPU (1x16 3x2 4x4)",
+    )
     parser.add_argument("--distinct", type=int, default=24)
     parser.add_argument("--frames", type=int, default=300, help="in each video")
     parser.add_argument("--rounds", type=int, nargs=2, default=(4, 16), help="of making a cache")
