@@ -20,7 +20,8 @@ from tests import forkers
 from tests.executors import stand_in
 from tests.load.support import AUGMENT, again, from_, from_anywhere, host, keys_of, real_gpu
 from vidpack import DeviceError
-from vidpack.load.memory import BatchBuffer, BatchMemory
+from vidpack.load.buffer import BatchBuffer
+from vidpack.load.memory import BatchMemory
 
 
 @pytest.fixture
@@ -45,7 +46,7 @@ def address(clips):
 
 def allocated(memory, rows):
     memory.allocate(buffer := BatchBuffer(rows))
-    return buffer
+    return buffer.release()
 
 
 def children():
@@ -92,13 +93,13 @@ def blocks(monkeypatch):
 
 def test_a_dropped_batch_s_memory_is_used_again(device):
     memory = BatchMemory((3, 4, 4), "float32", 2, None if device == "cpu" else 0)
-    first = allocated(memory, 2).release()
+    first = allocated(memory, 2).array
     view, place = first[1], address(first)
     del first
-    second = allocated(memory, 2).release()
+    second = allocated(memory, 2).array
     assert address(second) != place
     del view
-    assert address(allocated(memory, 1).release()) == place
+    assert address(allocated(memory, 1).array) == place
 
 
 def test_a_numpy_batch_is_held_through_dlpack(make):

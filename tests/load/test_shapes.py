@@ -200,6 +200,17 @@ def test_several_inputs_share_buckets(raw, cached, device):
         assert {bucket_of(info.path) for info in batch.info} == {batch.clips.shape[1:]}
 
 
+def test_a_video_that_fails_leaves_no_gap_among_several_inputs(raw, cached, tmp_path, device):
+    folder, options = shutil.copytree(raw, tmp_path / "videos"), OWN | {"device": device}
+    expected = clips_of(vidpack.clips(cached, **options))
+    loader = vidpack.loader({"x": folder, "y": cached}, 24, workers=2, **options)
+    (folder / "a/long_tall1.mp4").write_bytes(b"gone")
+    (batch,) = loader
+    assert [info.source for info in batch.info] == ["x"] * 11 + ["y"] * 12
+    for clip, info in zip(batch.clips[11:], batch.info[11:], strict=True):
+        np.testing.assert_array_equal(host(clip), expected[info.path])
+
+
 def test_segments_have_their_own_shapes_and_metadata(raw, tmp_path):
     labels = tmp_path / "labels.csv"
     labels.write_text(

@@ -93,11 +93,11 @@ def run(device, clips, options, first=0, count=None):
     import cupy
 
     data = np.concatenate([data, np.zeros_like(data)])
-    plan, affines = GpuPlanner(recipe).plan(data, described, first)
+    plan, affines = GpuPlanner(recipe).plan(data, described)
     out = cupy.asarray(out)
     cupy.cuda.Device().synchronize()
     with contextlib.closing(next(start_gpu_renderers(0, recipe.dtype, warm=False))) as renderer:
-        renderer.run(plan, data, out)
+        renderer.run(plan, data, out[first : first + len(described)])
     return out.get(), affines
 
 
@@ -260,7 +260,7 @@ def test_a_jpeg_that_the_engines_refuse_is_no_damage(monkeypatch):
 
 @pytest.mark.gpu
 def test_the_gpu_writes_nothing_past_a_batch():
-    with pytest.raises(ValueError, match="can't go to rows"):
+    with pytest.raises(ValueError, match="is not the plan's"):
         run("cuda", [(frames_of(WIDE), Framing())], {"size": 8}, first=1)
 
 

@@ -7,9 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from vidpack.dataset.clip_info import ClipInfo
-from vidpack.load.memory import BatchBuffer
+from vidpack.load.buffer import BatchBuffer
 from vidpack.recipe.draws import Draws
-from vidpack.recipe.shapes import Shape
 from vidpack.run.report import ClipBatch
 from vidpack.transform.context import on_gpu
 from vidpack.transform.cuda import import_cupy
@@ -22,9 +21,6 @@ class Row(NamedTuple):
     info: ClipInfo
     repeat: int
     """That of its `Pick`. With the info's path and view, it decides all that is drawn for it."""
-    shape: Shape | None = None
-    clip: Any = None
-    """If the recipe has several shapes: the clip's, and an array that holds only this clip."""
 
 
 class PendingBatch(NamedTuple):
@@ -52,10 +48,11 @@ def finish_batch(
         batch.source.release()
     if not rows:
         return None
+    assert clips
     infos = [relabelled(row).info for row in rows]
     labels = np.array([info.label for info in infos])
     videos = np.array([row.video_id for row in rows], np.int64)
-    return ClipBatch(clips[: len(rows)], labels, infos, list(classes), videos)
+    return ClipBatch(clips.filled(len(rows)), labels, infos, list(classes), videos)
 
 
 def join_batches(batches: list[ClipBatch], gpu: int | None) -> ClipBatch:

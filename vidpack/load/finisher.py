@@ -13,6 +13,7 @@ from vidpack.load.batch import PendingBatch, Row
 from vidpack.recipe.draws import Draws
 from vidpack.recipe.pixel_draw import PixelDraw, draw_pixels
 from vidpack.recipe.recipe import Recipe
+from vidpack.recipe.shapes import Shape
 from vidpack.transform.pixels.cpu import finish_clip
 from vidpack.transform.pixels.target import ClipFormat, levels_recipe
 
@@ -50,22 +51,21 @@ class Finisher:
         own._draws = batch.draws or self._draws
         return own
 
-    def for_row(self, row: Row) -> "Finisher":
-        """The finisher for clips of the row's shape."""
-        if not row.shape:
-            return self
-        own = copy.copy(self)
-        own._recipe, own.rendered = (r.for_shape(row.shape) for r in (self._recipe, self.rendered))
+    def for_clip(self, rendered_shape: tuple[int, ...]) -> "Finisher":
+        """The finisher for a clip that the fillers have rendered in this shape."""
+        sides = dict(zip(self.rendered.layout, rendered_shape, strict=True))
+        own, shape = copy.copy(self), Shape(sides["t"], (sides["h"], sides["w"]))
+        own._recipe, own.rendered = (r.for_shape(shape) for r in (self._recipe, self.rendered))
         own.target = ClipFormat(own._recipe, self.target.dtype)
         return own
 
     def finish_clip(self, clip: NDArray[Any], row: Row) -> tuple[NDArray[Any], Row]:
         """Does everything to one clip, on the CPU."""
-        return self.for_row(row)._finish_clip(clip, row)
-
-    def _finish_clip(self, clip: NDArray[Any], row: Row) -> tuple[NDArray[Any], Row]:
         if not self.changes_pixels:
             return clip, self.relabelled(row)
+        return self.for_clip(clip.shape)._finish_clip(clip, row)
+
+    def _finish_clip(self, clip: NDArray[Any], row: Row) -> tuple[NDArray[Any], Row]:
         draw, target = self.draw(row), self.target
         row = self.relabelled(*self.moved([row], [draw]))
         if self._transform:

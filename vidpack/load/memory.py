@@ -2,11 +2,8 @@
 
 import contextlib
 import math
-import threading
 import weakref
 from collections import deque
-from collections.abc import Callable
-from concurrent.futures import CancelledError
 from types import SimpleNamespace
 from typing import Any
 
@@ -15,38 +12,9 @@ from numpy.typing import DTypeLike
 
 from vidpack.errors import DeviceError
 from vidpack.executors import devices
+from vidpack.load.buffer import BatchBuffer, SeparateClips, StackedClips
 from vidpack.transform.context import on_gpu
 from vidpack.transform.cuda import import_cupy
-
-
-class BatchBuffer:
-    """The place where a batch is rendered. Work on the batch may begin before it has memory."""
-
-    def __init__(self, rows: int, pause: Callable[[], None] = lambda: None) -> None:
-        """Whoever waits for the memory calls `pause` before going on."""
-        self.rows, self._pause = rows, pause
-        self.free_after: Any = None
-        """A CUDA event that must be waited for before the memory is written, or None."""
-        self._clips: Any = None
-        self._is_settled = threading.Event()
-
-    def attach(self, clips: Any, free_after: Any = None) -> None:
-        self._clips, self.free_after = clips, free_after
-        self._is_settled.set()
-
-    def wait(self) -> Any:
-        """Returns the array once there is one. Raises CancelledError if it has been released."""
-        self._is_settled.wait()
-        self._pause()
-        if (clips := self._clips) is None:
-            raise CancelledError
-        return clips
-
-    def release(self) -> Any:
-        """Returns the array and forgets it, as an idle thread may still refer to the buffer."""
-        clips, self._clips = self._clips, None
-        self._is_settled.set()
-        return clips
 
 
 class _GpuBlock:
@@ -120,27 +88,29 @@ class BatchMemory:
 
     def allocate(self, buffer: BatchBuffer) -> None:
         """Call it on the caller's thread. That one can't be capturing a CUDA graph meanwhile."""
-        self.allocate_as(buffer, self._shape, self._dtype)
+        buffer.attach(self.take(buffer.rows, self._shape, self._dtype))
 
-    def allocate_as(self, buffer: BatchBuffer, clip: tuple[int, ...], dtype: np.dtype[Any]) -> None:
-        """For clips of another shape and type, which must fit."""
-        shape = buffer.rows, *clip
+    def take(self, rows: int, clip: tuple[int, ...], dtype: DTypeLike) -> StackedClips:
+        """Clips of any shape and type that fit. Several threads may call it at once."""
+        shape = rows, *clip
+        try:
+            used = self._free.pop()
+        except IndexError:
+            used = None
         if self._gpu is None:
-            block = self._free.pop() if self._free else np.empty(self._bytes, np.uint8)
+            block = np.empty(self._bytes, np.uint8) if used is None else used
             # `flat` wraps a memoryview, so every view of it keeps `flat` itself alive.
             flat = np.frombuffer(block.data, dtype, math.prod(shape))
             self._reuse(block, after=flat)
-            buffer.attach(flat.reshape(shape))
-            return
+            return StackedClips(flat.reshape(shape))
         cupy = self._cupy
         with on_gpu(self._gpu):
-            is_used = bool(self._free)
-            lease = _Lease(self._free.pop() if is_used else _GpuBlock(self._gpu, self._bytes))
+            lease = _Lease(used or _GpuBlock(self._gpu, self._bytes))
             self._reuse(lease.block, after=lease)
             memory = cupy.cuda.UnownedMemory(lease.block.address, self._bytes, lease, self._gpu)
-            clips = cupy.ndarray(shape, dtype, cupy.cuda.MemoryPointer(memory, 0))
-            may_be_read = is_used and not self._is_private
-            buffer.attach(clips, lease.block.after_queued_work() if may_be_read else None)
+            clips = cupy.ndarray(shape, np.dtype(dtype), cupy.cuda.MemoryPointer(memory, 0))
+            free_after = used.after_queued_work() if used and not self._is_private else None
+            return StackedClips(clips, self._gpu, free_after)
 
     def close(self) -> None:
         """An array that is still held stays valid, and frees its memory when it goes."""
@@ -148,6 +118,26 @@ class BatchMemory:
 
     def _reuse(self, block: Any, after: object) -> None:
         weakref.finalize(after, _append, weakref.ref(self._free), block).atexit = False
+
+
+class ShapedMemory:
+    """Arrays of any shape, for any thread. Blocks come in few sizes, so that they are reused."""
+
+    def __init__(self, gpu: int | None) -> None:
+        self._gpu = gpu
+        self._by_size: dict[int, BatchMemory] = {}
+
+    def allocate(self, buffer: BatchBuffer) -> None:
+        buffer.attach(SeparateClips(self.take, {}))
+
+    def take(self, rows: int, clip: tuple[int, ...], dtype: DTypeLike) -> StackedClips:
+        count = rows * math.prod(clip) * np.dtype(dtype).itemsize
+        size = 1 << (count - 1).bit_length()
+        memory = self._by_size.setdefault(size, BatchMemory((size,), np.uint8, 1, self._gpu))
+        return memory.take(rows, clip, dtype)
+
+    def close(self) -> None:
+        self._by_size = {}
 
 
 def _append(free: "weakref.ref[deque[Any]]", block: Any) -> None:

@@ -5,9 +5,10 @@ from collections.abc import Sequence
 from typing import Any, Protocol
 
 from vidpack.load.batch import PendingBatch, Row
+from vidpack.load.buffer import BatchBuffer, StackedClips
 from vidpack.load.finisher import Finisher
 from vidpack.load.machine import Machine
-from vidpack.load.memory import BatchBuffer, BatchMemory
+from vidpack.load.memory import BatchMemory
 from vidpack.load.threads import ChunkThreads, Pause
 from vidpack.recipe.pixel_draw import PixelDraw
 from vidpack.transform.cuda import BatchLauncher, gpu_memory
@@ -80,8 +81,8 @@ class PixelStage:
         rows = batch.buffer.rows
         self._memory.allocate(out := self._threads.new_buffer(rows))
         count = -(-rows // self._parts)
-        parts = (slice(first, first + count) for first in range(0, rows, count))
-        chunks = (functools.partial(self._finish, batch, out, part) for part in parts)
+        firsts = range(0, rows, count)
+        chunks = (functools.partial(self._finish, batch, out, first, count) for first in firsts)
         return PendingBatch(out, list(map(self._threads.submit, chunks)), source=batch.buffer)
 
     def stop(self) -> None:
@@ -90,10 +91,12 @@ class PixelStage:
         self._memory.close()
 
     def _finish(
-        self, batch: PendingBatch, out: BatchBuffer, part: slice, back_end: BackEnd
+        self, batch: PendingBatch, out: BatchBuffer, first: int, count: int, back_end: BackEnd
     ) -> list[Row]:
-        rows, finisher = batch.wait()[part], self._finisher.for_batch(batch)
+        rows, finisher = batch.wait()[first : first + count], self._finisher.for_batch(batch)
         if draws := list(map(finisher.draw, rows)):
-            levels = batch.buffer.wait()[part]
-            back_end.run(finisher.target, levels, draws, out.wait()[part], out.free_after)
+            levels, clips = (each.wait().part(first, count) for each in (batch.buffer, out))
+            assert isinstance(levels, StackedClips)
+            assert isinstance(clips, StackedClips)
+            back_end.run(finisher.target, levels.array, draws, clips.array, clips.free_after)
         return finisher.moved(rows, draws)

@@ -25,7 +25,7 @@ from vidpack.extract.rows import Pictures, Sink, make_rows
 from vidpack.extract.sampled import SampledVideo
 from vidpack.extract.tasks import Facts, Item, Tools
 from vidpack.file import UNREACHABLE
-from vidpack.load.feeds.video_job import described, facts_of
+from vidpack.load.feeds.video_job import described, facts_of, see_shapes
 from vidpack.load.read_devices import Device, using_device
 from vidpack.load.read_input import Readable, video_of
 from vidpack.load.request import LoadRequest, parsed
@@ -124,8 +124,7 @@ def _make(
     with item.video.open(decoding) as video:
         video.survey(only_if_cheap=True)
         sampled = SampledVideo(recipe, video, item)
-        if not recipe.has_one_shape:
-            sampled.see_pictures()
+        see_shapes(sampled, recipe)
 
         def choose() -> Columns:
             if wanted:

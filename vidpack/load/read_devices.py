@@ -19,7 +19,7 @@ from vidpack.decode.nvdec.pool import DecoderPool
 from vidpack.errors import DeviceError, UsageError
 from vidpack.executors.devices import Gpu, listed_gpus, open_gpu
 from vidpack.load.machine import choose_machine, own_cores
-from vidpack.load.memory import BatchBuffer, BatchMemory
+from vidpack.load.memory import BatchMemory
 from vidpack.load.ranks import Host, find_host
 from vidpack.load.request import LoadRequest
 from vidpack.run.options import RunOptions
@@ -74,7 +74,7 @@ class _GpuDevice(Device):
         self._decoders = DecoderPool(gpu.number, gpu.decoder_bytes)
         self._idle: deque[_Lane] = deque()
         memory = functools.partial(BatchMemory, most_idle=_CLIPS_KEPT)
-        self._memory, self._lock = functools.lru_cache(_SHAPES_KEPT)(memory), threading.Lock()
+        self._memory = functools.lru_cache(_SHAPES_KEPT)(memory)
 
     @contextlib.contextmanager
     def lane(self, threads: int, *, on_nvdec: bool = False) -> Iterator[tuple[Renderer, Decoding]]:
@@ -83,12 +83,10 @@ class _GpuDevice(Device):
             yield BatchRenderer(lane, decoding.batch), decoding
 
     def deliver(self, clip: NDArray[Any]) -> Any:
-        buffer = BatchBuffer(1)
-        with self._lock:
-            self._memory(clip.shape, clip.dtype, 1, self.gpu.number).allocate(buffer)
+        memory = self._memory(clip.shape, clip.dtype, 1, self.gpu.number)
+        clips, _, free_after = memory.take(1, clip.shape, clip.dtype)
         with self._taken() as lane:
-            clips = buffer.release()
-            lane.cuda.follow(buffer.free_after)
+            lane.cuda.follow(free_after)
             clips.data.copy_from_host_async(clip.ctypes.data, clip.nbytes, lane.cuda.stream)
             lane.cuda.wait()
             return clips[0]

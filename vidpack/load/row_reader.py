@@ -6,18 +6,17 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 from vidpack.errors import UsageError, VideoError
 from vidpack.load.batch import Row
+from vidpack.load.buffer import BatchBuffer, SeparateClips, StackedClips
 from vidpack.load.choice import Choice
 from vidpack.load.epochs import MOST_SPARES
 from vidpack.load.feeds.feed import Filler
 from vidpack.load.feeds.mixed import Inputs, open_inputs
-from vidpack.load.memory import BatchBuffer
 from vidpack.load.request import Augments, LoadRequest, parsed
 from vidpack.load.rows import Rows
-from vidpack.load.shaped import row_shape
 from vidpack.recipe.draws import Draws
 from vidpack.recipe.options import SWITCH
 from vidpack.recipe.recipe import Recipe
@@ -32,6 +31,10 @@ class _Fillers(threading.local):
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _Fillers, ()
+
+
+def _new_clips(rows: int, clip: tuple[int, ...], dtype: DTypeLike) -> StackedClips:
+    return StackedClips(np.empty((rows, *clip), dtype))
 
 
 class RowReader:
@@ -77,11 +80,10 @@ class RowReader:
         draws = self.request.draws(self.recipe.seed, seed or 0, self.augments)
         wanted = self._choice.picks(draws, np.array([index % len(self)]), np.zeros(1, np.int64))
         buffer = BatchBuffer(len(wanted))
-        buffer.attach(np.empty((len(wanted), *row_shape(recipe)), recipe.dtype))
+        buffer.attach(clips := SeparateClips(_new_clips, {}))
         spares = () if seed is None else self._choice.spares(draws, wanted[0])
         for picks in itertools.chain([wanted], itertools.islice(spares, MOST_SPARES)):
             if rows := filler.fill(picks, draws, buffer, 0):
-                clips = buffer.release() if recipe.has_one_shape else [r.clip[0] for r in rows]
-                return clips, rows, draws
+                return clips.filled(len(rows)), rows, draws
         path = self._choice.catalogue.paths[wanted[0].video]
         raise VideoError(f"{path} has failed, and the vidpack logger says why: mend or exclude it")

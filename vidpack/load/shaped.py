@@ -1,49 +1,24 @@
 """Batches whose clips may differ in shape.
 
-A clip's shape is known only once its video is open. So the fillers give each row memory of its own,
-and this stage makes one array of the batch if they turn out alike, or else a list.
+The fillers give each row memory of its own. This stage makes one array of the batch if the clips
+turn out alike, or else a list.
 """
 
 import functools
-import math
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
-import numpy as np
-from numpy.typing import DTypeLike
-
 from vidpack.load.batch import PendingBatch, Row
+from vidpack.load.buffer import BatchBuffer, SeparateClips, StackedClips
 from vidpack.load.finisher import Finisher
 from vidpack.load.machine import Machine
-from vidpack.load.memory import BatchBuffer, BatchMemory
+from vidpack.load.memory import ShapedMemory
 from vidpack.load.pixels import BackEnd, open_back_end
 from vidpack.load.threads import ChunkThreads, Pause
 from vidpack.recipe.pixel_draw import PixelDraw
-from vidpack.recipe.recipe import Recipe, clip_shape
 from vidpack.transform.cuda import BatchLauncher
 from vidpack.transform.pixels.target import ClipFormat
-
-
-def row_shape(recipe: Recipe) -> tuple[int, ...]:
-    """The shape of a row of the fillers' batches. Rows with memory of their own leave it unused."""
-    return clip_shape(recipe) if recipe.has_one_shape else (1,)
-
-
-class ShapedMemory:
-    """Arrays of any shape, for one thread. Blocks come in few sizes, so that they are reused."""
-
-    def __init__(self, gpu: int | None) -> None:
-        self._gpu = gpu
-        self._by_size: dict[int, BatchMemory] = {}
-
-    def take(self, rows: int, shape: tuple[int, ...], dtype: DTypeLike) -> BatchBuffer:
-        count = rows * math.prod(shape) * np.dtype(dtype).itemsize
-        size = 1 << (count - 1).bit_length()
-        if size not in self._by_size:
-            self._by_size[size] = BatchMemory((size,), np.uint8, 1, self._gpu)
-        self._by_size[size].allocate_as(buffer := BatchBuffer(rows), shape, np.dtype(dtype))
-        return buffer
 
 
 class _Copier:
@@ -75,41 +50,44 @@ class ShapeStage:
     def start(self, batch: PendingBatch) -> PendingBatch:
         out = self._threads.new_buffer(batch.buffer.rows)
         chunk = self._threads.submit(functools.partial(self._finish, batch, out))
-        return PendingBatch(out, [chunk], source=batch.buffer)
+        return PendingBatch(out, [chunk])
 
     def stop(self) -> None:
         self._threads.stop()
-        self._memory = ShapedMemory(self._machine.gpu)
+        self._memory.close()
 
     def _open(self) -> BackEnd:
         finisher, gpu = self._finisher, self._machine.gpu
         return open_back_end(finisher.target, gpu) if finisher.changes_pixels else _Copier(gpu)
 
     def _finish(self, batch: PendingBatch, out: BatchBuffer, back_end: BackEnd) -> list[Row]:
-        rows = batch.wait()
-        is_alike = len({row.shape for row in rows}) == 1
-        groups = [rows] if is_alike else [[row] for row in rows]
+        rows, rendered = batch.wait(), batch.buffer.wait()
+        assert isinstance(rendered, SeparateClips)
+        batch.buffer.release()
+        levels = [rendered.arrays[n] for n in range(len(rows))]
+        is_alike = len({each.shape for each in levels}) == 1
         arrays: list[Any] = []
         jobs: list[Callable[[], None]] = []
-        finished: list[Row] = []
-        for group in groups:
-            finisher = self._finisher.for_row(group[0])
-            target, draws = finisher.target, list(map(finisher.draw, group))
-            finished += finisher.moved(group, draws)
-            if len(group) == 1 and not finisher.changes_pixels:
-                arrays.append(group[0].clip)
+        count = len(rows) if is_alike else 1
+        for first in range(0, len(rows), count):
+            if count == 1 and not self._finisher.changes_pixels:
+                arrays.append(levels[first])
                 continue
-            buffer = self._memory.take(len(group), target.shape, target.stored_type)
-            arrays.append(clips := buffer.release())
-            for n, (row, draw) in enumerate(zip(group, draws, strict=True)):
-                arguments = target, row.clip, [draw], clips[n : n + 1], buffer.free_after
+            finisher = self._finisher.for_clip(levels[first].shape[1:])
+            target, group = finisher.target, slice(first, first + count)
+            draws = list(map(finisher.draw, rows[group]))
+            rows[group] = finisher.moved(rows[group], draws)
+            clips, _, free_after = self._memory.take(count, target.shape, target.stored_type)
+            arrays.append(clips)
+            for n, draw in enumerate(draws):
+                arguments = target, levels[first + n], [draw], clips[n : n + 1], free_after
                 jobs.append(functools.partial(back_end.run, *arguments))
         self._run(jobs)
-        out.attach(arrays[0] if is_alike else [array[0] for array in arrays])
-        # The fillers' results would keep the rendered clips for as long as the batch is pending.
-        for chunk in batch.chunks:
-            chunk.result().clear()
-        return [row._replace(clip=None) for row in finished]
+        if is_alike:
+            out.attach(StackedClips(arrays[0], self._machine.gpu))
+        else:
+            out.attach(rendered._replace(arrays=dict(enumerate(arrays))))
+        return rows
 
     def _run(self, jobs: list[Callable[[], None]]) -> None:
         if self._machine.gpu is not None:

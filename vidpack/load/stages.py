@@ -21,11 +21,12 @@ from itertools import islice
 from vidpack.load.batch import PendingBatch, finish_batch
 from vidpack.load.feeds.feed import Feed, Work
 from vidpack.load.finisher import Finisher
-from vidpack.load.memory import BatchMemory
+from vidpack.load.machine import Machine
+from vidpack.load.memory import BatchMemory, ShapedMemory
 from vidpack.load.pixels import PixelStage
-from vidpack.load.shaped import ShapeStage, row_shape
+from vidpack.load.shaped import ShapeStage
 from vidpack.load.threads import FillerThreads, Pause
-from vidpack.recipe.recipe import Recipe, clip_bytes
+from vidpack.recipe.recipe import Recipe, clip_bytes, clip_shape
 from vidpack.run.report import ClipBatch
 
 _FEWEST_BATCHES_AHEAD, _MOST_BYTES_AHEAD = 2, 640 * 2**20
@@ -48,16 +49,9 @@ def load_batches(
     if not work.batch_size:
         return
     finisher = Finisher(feed.recipe, feed.classes, work.draws, bfloat16=bfloat16)
-    recipe, size, pace = finisher.rendered, work.batch_size, _Pace(work, feed.recipe)
-    pixels: PixelStage | ShapeStage | None = None
-    if not recipe.has_one_shape:
-        pixels = ShapeStage(finisher, feed.machine, pace.pause)
-    elif finisher.changes_pixels:
-        pixels = PixelStage(finisher, feed.machine, size, pace.pause)
-    memory = BatchMemory(
-        row_shape(recipe), recipe.dtype, size, feed.machine.gpu, is_private=bool(pixels)
-    )
-    threads = FillerThreads(work, recipe, pace.threads, pace.chunk_rows, pace.pause)
+    pace = _Pace(work, feed.recipe)
+    memory, pixels = _memory_and_stage(finisher, feed.machine, work.batch_size, pace.pause)
+    threads = FillerThreads(work, finisher.rendered, pace.threads, pace.chunk_rows, pace.pause)
 
     def start() -> Iterator[PendingBatch]:
         yield from map(threads.start, work.batches)
@@ -95,6 +89,17 @@ def load_batches(
     finally:
         stop()
         memory.close()
+
+
+def _memory_and_stage(
+    finisher: Finisher, machine: Machine, batch: int, pause: Pause
+) -> tuple[BatchMemory | ShapedMemory, PixelStage | ShapeStage | None]:
+    """The memory that the fillers render into, and the stage that must follow them, if any."""
+    recipe, gpu = finisher.rendered, machine.gpu
+    if not recipe.has_one_shape:
+        return ShapedMemory(gpu), ShapeStage(finisher, machine, pause)
+    stage = PixelStage(finisher, machine, batch, pause) if finisher.changes_pixels else None
+    return BatchMemory(clip_shape(recipe), recipe.dtype, batch, gpu, is_private=bool(stage)), stage
 
 
 def _ahead(batches: Iterator[PendingBatch], count: Callable[[], int]) -> Iterator[PendingBatch]:

@@ -12,9 +12,9 @@ from concurrent.futures import Future, InvalidStateError
 from typing import Generic, Protocol, TypeVar
 
 from vidpack.load.batch import PendingBatch, Row
+from vidpack.load.buffer import BatchBuffer
 from vidpack.load.epochs import Pick
 from vidpack.load.feeds.feed import Filler, Work
-from vidpack.load.memory import BatchBuffer
 from vidpack.recipe.draws import Draws
 from vidpack.recipe.recipe import Recipe
 

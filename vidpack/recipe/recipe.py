@@ -2,10 +2,11 @@
 
 import math
 from abc import abstractmethod
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
-from typing import Any, ClassVar, Self
+from itertools import groupby
+from typing import Any, ClassVar, Self, TypeVar
 
 from vidpack.recipe.fields import SHAPES, RecipeFields
 from vidpack.recipe.norms import Statistics
@@ -22,6 +23,8 @@ from vidpack.recipe.shapes import (
     shown_size,
     spell_shapes,
 )
+
+T = TypeVar("T")
 
 _ALWAYS_SHOWN = ("seq", "sample", "size", "fit", "norm", "layout", "dtype")
 
@@ -134,7 +137,17 @@ class Recipe(RecipeFields, BaseRecipe):
         return (shape.seq if isinstance(self.lengths, tuple) else 0) << 32 | height << 16 | width
 
     def for_shape(self, shape: Shape) -> "Recipe":
+        if self.has_one_shape and shape == (self.seq, self.size):
+            return self
         return replace(self.for_length(shape.seq), size=shape.size, sizes=())
+
+    def by_shape(
+        self, items: Sequence[T], shape_of: Callable[[T], Shape]
+    ) -> list[tuple["Recipe", Sequence[T]]]:
+        """Each run of items of one shape, with its recipe. It asks for shapes only if it must."""
+        if self.has_one_shape:
+            return [(self, items)]
+        return [(self.for_shape(shape), list(run)) for shape, run in groupby(items, shape_of)]
 
     def for_length(self, seq: int) -> "Recipe":
         if not self.lengths:

@@ -25,7 +25,8 @@ _PITCH_ALIGNMENT = 32
 class StoredRenderer(ABC):
     """Turns clips that were made under `stored` into clips of `recipe`, on one thread.
 
-    A row of the batch `out` is written after the CUDA event `after`, and is complete on return.
+    `out` is a batch of one clip. It is written after the CUDA event `after`, and is complete on
+    return.
     """
 
     def __init__(self, stored: Recipe, recipe: Recipe) -> None:
@@ -44,13 +45,11 @@ class StoredRenderer(ABC):
         """Whether `copy` will do for a clip that is neither moved nor coloured."""
 
     @abstractmethod
-    def copy(self, clip: NDArray[Any], out: Any, row: int, after: Any) -> None:
+    def copy(self, clip: NDArray[Any], out: Any, after: Any) -> None:
         """Changes only the type."""
 
     @abstractmethod
-    def render(
-        self, clip: NDArray[Any], framing: Framing, out: Any, row: int, after: Any
-    ) -> Matrix:
+    def render(self, clip: NDArray[Any], framing: Framing, out: Any, after: Any) -> Matrix:
         """Returns the matrix from the stored clip's pixels to the row's."""
 
     def close(self) -> None:  # noqa: B027
@@ -79,15 +78,13 @@ class CpuStoredRenderer(StoredRenderer):
             Picture(self._format, tuple(frame[n] for n in order)) for frame in self._planes
         ]
 
-    def copy(self, clip: NDArray[Any], out: Any, row: int, after: Any) -> None:
-        self._convert(clip, out[row])
+    def copy(self, clip: NDArray[Any], out: Any, after: Any) -> None:
+        self._convert(clip, out[0])
 
-    def render(
-        self, clip: NDArray[Any], framing: Framing, out: Any, row: int, after: Any
-    ) -> Matrix:
+    def render(self, clip: NDArray[Any], framing: Framing, out: Any, after: Any) -> Matrix:
         self._write_planes(clip, self._planes)
         view = make_view(self._recipe, self._format, framing)
-        frames = out[row].swapaxes(0, 1) if self._recipe.layout == "cthw" else out[row]
+        frames = out[0].swapaxes(0, 1) if self._recipe.layout == "cthw" else out[0]
         with one_blas_thread:
             self._renderer.render_into(frames, self._pictures, view)
         return view.matrix
@@ -99,17 +96,15 @@ class GpuStoredRenderer(StoredRenderer):
         self._cuda = BatchLauncher(device)
         self._describer = ClipDescriber(recipe, self._format.layout)
 
-    def copy(self, clip: NDArray[Any], out: Any, row: int, after: Any) -> None:
+    def copy(self, clip: NDArray[Any], out: Any, after: Any) -> None:
         count = clip_bytes(self._recipe)
         staged = self._cuda.staging(count)
         self._convert(clip, staged.view(self._recipe.dtype).reshape(clip_shape(self._recipe)))
         self._cuda.follow(after)
-        (out.data + row * count).copy_from_host_async(staged.ctypes.data, count, self._cuda.stream)
+        out.data.copy_from_host_async(staged.ctypes.data, count, self._cuda.stream)
         self._cuda.wait()
 
-    def render(
-        self, clip: NDArray[Any], framing: Framing, out: Any, row: int, after: Any
-    ) -> Matrix:
+    def render(self, clip: NDArray[Any], framing: Framing, out: Any, after: Any) -> Matrix:
         seq, channels, height, width = self._shape
         zeros = np.zeros(seq, np.int64)
         launch = ClipLaunch(self._describer, [(self._format, framing)], zeros, zeros)
@@ -120,7 +115,7 @@ class GpuStoredRenderer(StoredRenderer):
         self._write_planes(clip, padded[..., :width])
         numbers = np.arange(seq)[:, None] * channels + _PLANES[self._stored.channels]
         planes = first_plane + numbers * height * pitch
-        launch.write(staged, planes, np.full((seq, 3), pitch), np.array([row]))
+        launch.write(staged, planes, np.full((seq, 3), pitch), np.array([0]))
 
         cuda = self._cuda
         with gpu_memory():

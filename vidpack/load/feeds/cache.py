@@ -18,6 +18,7 @@ from vidpack.extract.notes import remarks_on_all, require_rows, tell
 from vidpack.extract.shortfalls import implied_options, shortfalls
 from vidpack.extract.tasks import Facts, Failed
 from vidpack.load.batch import Row
+from vidpack.load.buffer import BatchBuffer
 from vidpack.load.epochs import Catalogue, Pick, Share, buckets_of
 from vidpack.load.feeds.cache_chunks import Chunk, Preparer, clips_in
 from vidpack.load.feeds.cache_helpers import HelperProcess
@@ -25,15 +26,13 @@ from vidpack.load.feeds.cache_samples import SampleMemo, SegmentPick
 from vidpack.load.feeds.feed import Feed, Filler, SegmentRows, Work, runs_of
 from vidpack.load.feeds.pools import CachePools
 from vidpack.load.machine import choose_machine, own_cores
-from vidpack.load.memory import BatchBuffer
 from vidpack.load.request import STORED_OPTIONS, LoadRequest
-from vidpack.load.shaped import ShapedMemory
 from vidpack.paths import user_path_or_url
 from vidpack.recipe.augment import check_augment, draw, implied_stride
 from vidpack.recipe.describe import spell
 from vidpack.recipe.draws import Draws
 from vidpack.recipe.geometry import Framing, place
-from vidpack.recipe.recipe import Recipe, clip_shape
+from vidpack.recipe.recipe import Recipe
 from vidpack.recipe.resolve import require_centrable, resolve_recipe
 from vidpack.recipe.shapes import Shape
 from vidpack.run.changes import digest_of, extra_of, labels_of
@@ -149,7 +148,7 @@ class CacheFeed(Feed):
             early_threads=max(helpers - workers, 0),
             abandon=pools.close,
             # On the CPU, starting afresh costs little beside the work itself.
-            may_go_on=gpu is not None and recipe.has_one_shape and not recipe.has_buckets,
+            may_go_on=gpu is not None and recipe.has_one_shape,
         )
         self._idle_pools[:] = [pools]
 
@@ -254,23 +253,15 @@ class _CacheFiller:
     ) -> None:
         self._feed, self._pools, self._recipe = feed, pools, recipe
         self._helper = pools.helpers.take() if has_helper else None
-        self._memory = ShapedMemory(feed.machine.gpu)
         for_gpu = feed.machine.gpu is not None
         self._preparer = self._helper or Preparer(feed.samples, feed.cache.files, for_gpu)
 
     def fill(
         self, picks: Sequence[Pick], draws: Draws, buffer: BatchBuffer, first_row: int
     ) -> list[Row]:
-        if self._recipe.has_one_shape:
-            return self._fill(self._recipe, picks, draws, buffer, first_row)
-        # The batch's memory goes unused, but waiting for it keeps the threads from running ahead.
-        buffer.wait()
         rows: list[Row] = []
-        for shape, alike in itertools.groupby(picks, self._shape):
-            recipe, group = self._recipe.for_shape(shape), list(alike)
-            own = self._memory.take(len(group), clip_shape(recipe), recipe.dtype)
-            for n, row in enumerate(self._fill(recipe, group, draws, own, 0)):
-                rows.append(row._replace(shape=shape, clip=own.wait()[n : n + 1]))
+        for recipe, alike in self._recipe.by_shape(picks, self._shape):
+            rows += self._fill(recipe, alike, draws, buffer, first_row + len(rows))
         return rows
 
     def _shape(self, pick: Pick) -> Shape:
@@ -287,20 +278,20 @@ class _CacheFiller:
     ) -> list[Row]:
         feed, renderers = self._feed, self._pools.renderers
         videos = [feed.videos[pick.video] for pick in picks]
-        chunk = Chunk(videos, list(map(feed.locate, picks)), draws, recipe, first_row)
+        chunk = Chunk(videos, list(map(feed.locate, picks)), draws, recipe)
         prepared, data = self._preparer.prepare(chunk)
         # The memory comes first. Otherwise batches that have none could hold all the renderers.
-        clips = buffer.wait()
+        clips, _, free_after = buffer.wait().place(recipe, first_row, len(picks))
         if prepared.plan:
             renderer = renderers.take()
             try:
-                renderer.run(prepared.plan, data, clips, buffer.free_after)
+                renderer.run(prepared.plan, data, clips, free_after)
             except JpegError as error:
                 raise chunk.damage(error, prepared.offsets, feed.cache.folder) from None
             finally:
                 renderers.give_back(renderer)
         else:
-            clips[first_row : first_row + len(picks)] = clips_in(data, recipe)
+            clips[:] = clips_in(data, recipe)
         feed.name_decoder(renderer.decoder if prepared.plan else "software")
         return [
             Row(video.id, self._info(video, facts, recipe), pick.repeat)

@@ -37,7 +37,6 @@ class Chunk(NamedTuple):
     draws: Draws
     recipe: Recipe
     """The recipe to render them with."""
-    first_row: int
 
     def damage(self, error: JpegError, offsets: Integers, folder: Location) -> DatasetError:
         path = self.videos[np.argwhere(offsets == error.offset)[0, 0]].path
@@ -119,7 +118,7 @@ class Preparer:
             back_end = self._back_ends[chunk.recipe] = self._new_back_end(chunk.recipe)
         try:
             if isinstance(back_end, GpuPlanner):
-                plan, affines = back_end.plan(data, clips, chunk.first_row)
+                plan, affines = back_end.plan(data, clips)
             else:
                 out = self._out(len(clips) * clip_bytes(chunk.recipe))
                 affines = back_end.render(data, clips, clips_in(out, chunk.recipe))

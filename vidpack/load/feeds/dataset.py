@@ -15,10 +15,10 @@ from vidpack.dataset.ledger import Entry, Ledger
 from vidpack.dataset.reader import ROW_FACTS, Dataset
 from vidpack.errors import DatasetError, UsageError
 from vidpack.load.batch import Row
+from vidpack.load.buffer import BatchBuffer
 from vidpack.load.epochs import Catalogue, Pick, Share
 from vidpack.load.feeds.feed import Feed, Filler, SegmentRows, Work, runs_of
 from vidpack.load.machine import choose_machine
-from vidpack.load.memory import BatchBuffer
 from vidpack.load.request import STORED_OPTIONS, LoadRequest
 from vidpack.paths import storage_of
 from vidpack.recipe.augment import Augment, check_augment
@@ -168,7 +168,7 @@ def _check(augment: Augment, stored: Recipe, second_pass: Recipe) -> None:
 
 class _DatasetFiller:
     def __init__(self, feed: DatasetFeed, recipe: Recipe) -> None:
-        self._feed, self._stored = feed, feed.reader.recipe
+        self._feed, self._stored, self._recipe = feed, feed.reader.recipe, recipe
         gpu, recipes = feed.machine.gpu, (self._stored, _second_pass(recipe))
         self._renderer: StoredRenderer = (
             CpuStoredRenderer(*recipes) if gpu is None else GpuStoredRenderer(*recipes, gpu)
@@ -199,10 +199,10 @@ class _DatasetFiller:
         feed.reader.read_into(entry.first_row + pick.row, self._clip)
         clip = self._clip[(slice(None),) * self._stored.layout.index("t") + (window,)]
         framing = Framing(draw=draws.augmentation(*key))
-        clips = buffer.wait()
+        out, _, free_after = buffer.wait().place(self._recipe, row, 1)
         if framing == Framing() and self._renderer.can_copy:
-            self._renderer.copy(clip, clips, row, buffer.free_after)
+            self._renderer.copy(clip, out, free_after)
         else:
-            matrix = self._renderer.render(clip, framing, clips, row, buffer.free_after)
+            matrix = self._renderer.render(clip, framing, out, free_after)
             (info,) = moved_infos([info], matrix[None], feed.recipe.size)
         return Row(entry.id, info, pick.repeat)

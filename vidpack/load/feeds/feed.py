@@ -7,10 +7,10 @@ from typing import Any, NamedTuple, Protocol
 
 from vidpack.dataset.ledger import Entry
 from vidpack.load.batch import Row
+from vidpack.load.buffer import BatchBuffer
 from vidpack.load.choice import Choice
 from vidpack.load.epochs import Catalogue, Pick, Share
 from vidpack.load.machine import Machine
-from vidpack.load.memory import BatchBuffer
 from vidpack.load.order import Order
 from vidpack.load.request import LoadRequest
 from vidpack.recipe.augment import Augment
@@ -27,6 +27,7 @@ class Filler(Protocol):
     ) -> list[Row]:
         """Writes a chunk of the batch, from `first_row` on. The clips are complete on return.
 
+        It gets each row's memory from `Clips.place`, and writes it after its `free_after`.
         Only a filler that takes whole batches may leave out rows that have failed.
         """
 

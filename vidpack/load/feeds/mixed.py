@@ -11,11 +11,11 @@ from numpy.typing import NDArray
 
 from vidpack.errors import UsageError, VidpackError
 from vidpack.load.batch import Row
+from vidpack.load.buffer import BatchBuffer
 from vidpack.load.epochs import Catalogue, Pick, Share
 from vidpack.load.feeds.feed import Feed, Filler, SegmentRows, Work
 from vidpack.load.feeds.kinds import open_feed
 from vidpack.load.feeds.mixed_work import MixedWork
-from vidpack.load.memory import BatchBuffer
 from vidpack.load.request import LoadRequest
 from vidpack.recipe.augment import Augment
 from vidpack.recipe.describe import spell
@@ -122,7 +122,7 @@ class MixedFeed(Feed):
                 begun.enter_context(part.feed.epoch(self._share_of(number, share)))
                 for number, part in enumerate(self._parts)
             ]
-            yield MixedWork(self, works, self.machine.gpu).of(share)
+            yield MixedWork(self, works).of(share)
 
     def open_local_filler(self, recipe: Recipe) -> Filler:
         recipes = (self.own_recipe(number, recipe) for number in range(len(self._parts)))

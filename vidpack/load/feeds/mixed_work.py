@@ -4,16 +4,15 @@ import itertools
 import threading
 from collections.abc import Sequence
 from concurrent.futures import CancelledError
-from typing import Any, Protocol
+from typing import Protocol
 
 from vidpack.load.batch import PendingBatch, Row
+from vidpack.load.buffer import BatchBuffer
 from vidpack.load.epochs import Pick, Share
 from vidpack.load.feeds.feed import Work
-from vidpack.load.memory import BatchBuffer
 from vidpack.load.threads import FillerThreads
 from vidpack.recipe.draws import Draws
 from vidpack.recipe.recipe import Recipe
-from vidpack.transform.cuda import BatchLauncher
 
 # `fill` takes whole batches. With more threads, each batch would be divided among them.
 _THREADS = 2
@@ -30,9 +29,9 @@ class Mixer(Protocol):
 class MixedWork:
     """It is the filler of every thread. A batch holds the inputs' clips one input after another."""
 
-    def __init__(self, mixer: Mixer, works: Sequence[Work], gpu: int | None) -> None:
+    def __init__(self, mixer: Mixer, works: Sequence[Work]) -> None:
         """Each of the works has a batch, which may be empty, for every batch of the mix."""
-        self._mixer, self._works, self._gpu = mixer, works, gpu
+        self._mixer, self._works = mixer, works
         self._batches = enumerate(zip(*(work.batches for work in works), strict=True))
         self._threads: list[FillerThreads] = []
         self._started: dict[int, list[PendingBatch]] = {}
@@ -60,8 +59,8 @@ class MixedWork:
         firsts = list(itertools.accumulate((part.buffer.rows for part in parts), initial=first_row))
         try:
             clips = buffer.wait()
-            for part, (first, stop) in zip(parts, itertools.pairwise(firsts), strict=True):
-                part.buffer.attach(clips[first:stop], buffer.free_after)
+            for part, first in zip(parts, firsts, strict=False):
+                part.buffer.attach(clips.part(first, part.buffer.rows))
             made = [part.wait() for part in parts]
         finally:
             for part in parts:
@@ -70,7 +69,7 @@ class MixedWork:
         for number, own in enumerate(made):
             # Rows that have failed leave a gap.
             if own and (free := first_row + len(rows)) < firsts[number]:
-                self._move(clips, firsts[number], free, len(own))
+                clips.move(firsts[number], free, len(own))
             rows += [self._mixer.relabelled(number, row) for row in own]
         return rows
 
@@ -95,17 +94,6 @@ class MixedWork:
                 due, picks = next(self._batches)
                 self._started[due] = list(map(FillerThreads.start, self._threads, picks))
             return self._started.pop(number)
-
-    def _move(self, clips: Any, source: int, target: int, count: int) -> None:
-        if self._gpu is None:
-            clips[target : target + count] = clips[source : source + count]
-            return
-        # A copy on a GPU must not overlap itself, so it takes a row at a time.
-        cuda, size = BatchLauncher(self._gpu), clips.nbytes // len(clips)
-        for row in range(count):
-            to, origin = (clips.data + (first + row) * size for first in (target, source))
-            to.copy_from_device_async(origin, size, cuda.stream)
-        cuda.wait()
 
     def _abandon(self) -> None:
         for each in self._threads or self._works:

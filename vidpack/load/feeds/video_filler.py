@@ -1,16 +1,15 @@
 """Copies clips from the slots that the workers render them in to their batches."""
 
 from collections.abc import Sequence
-from typing import Any
 
 from vidpack.load.batch import Row
+from vidpack.load.buffer import BatchBuffer, Clips
 from vidpack.load.epochs import Pick
 from vidpack.load.feeds.video_input import VideoInput
+from vidpack.load.feeds.video_job import SlotClip
 from vidpack.load.feeds.video_stream import LoadedClip, Mark, VideoStream
-from vidpack.load.memory import BatchBuffer
-from vidpack.load.shaped import ShapedMemory
 from vidpack.recipe.draws import Draws
-from vidpack.recipe.recipe import Recipe, clip_bytes, clip_shape
+from vidpack.recipe.recipe import Recipe, clip_bytes
 from vidpack.run.report import Listener
 from vidpack.transform.cuda import BatchLauncher
 
@@ -23,23 +22,21 @@ class VideoFiller:
     ) -> None:
         self._stream, self._videos, self._recipe = stream, videos, recipe
         self._cuda = None if gpu is None else BatchLauncher(gpu)
-        self._memory = ShapedMemory(gpu)
         self._has_ended = self._has_told = False
         self._arena, self._pinned = stream.start(recipe)
 
     def fill(
         self, picks: Sequence[Pick], draws: Draws, buffer: BatchBuffer, first_row: int
     ) -> list[Row]:
+        # This keeps the memory until the copies are done, even if the buffer is released.
         clips = buffer.wait()
-        if self._cuda:
-            self._cuda.follow(buffer.free_after)
         with self._stream.lag.filling():
             return self._fill(len(picks), clips, first_row)
 
     def close(self) -> None:
-        del self._memory, self._arena, self._pinned
+        del self._arena, self._pinned
 
-    def _fill(self, due: int, clips: Any, first_row: int) -> list[Row]:
+    def _fill(self, due: int, clips: Clips, first_row: int) -> list[Row]:
         rows: list[Row] = []
         slots: list[int] = []
         try:
@@ -52,27 +49,19 @@ class VideoFiller:
                 if isinstance(message, BaseException):
                     raise message
                 if isinstance(message, LoadedClip):
-                    slots.append(message.clip.slot)
-                    rows.append(self._take(message, clips, first_row + len(rows)))
+                    video, clip = message
+                    slots.append(clip.slot)
+                    self._copy(clip, clips, first_row + len(rows))
+                    rows.append(self._videos.row(video, clip))
         finally:
             self._give_back(slots)
         return rows
 
-    def _take(self, message: LoadedClip, clips: Any, row: int) -> Row:
-        video, clip = message
-        if self._recipe.has_one_shape:
-            self._copy(clip.slot, self._recipe, clips, row)
-            return self._videos.row(video, clip)
-        recipe = self._recipe.for_shape(clip.shape)
-        buffer = self._memory.take(1, clip_shape(recipe), recipe.dtype)
-        if self._cuda:
-            self._cuda.follow(buffer.free_after)
-        self._copy(clip.slot, recipe, own := buffer.release(), 0)
-        return self._videos.row(video, clip, own)
-
-    def _copy(self, slot: int, recipe: Recipe, clips: Any, row: int) -> None:
+    def _copy(self, clip: SlotClip, clips: Clips, row: int) -> None:
+        slot, recipe = clip.slot, self._recipe.for_shape(clip.shape)
+        out, _, free_after = clips.place(recipe, row, 1)
         if not self._cuda:
-            clips[row] = self._arena.clip(slot, recipe)
+            out[0] = self._arena.clip(slot, recipe)
             return
         count = clip_bytes(recipe)
         if self._pinned:
@@ -82,7 +71,8 @@ class VideoFiller:
                 Listener().note("memory can't be pinned, so GPU copies are slower")
         else:
             source = self._arena.bytes(slot, count).ctypes.data
-        (clips.data + row * count).copy_from_host_async(source, count, self._cuda.stream)
+        self._cuda.follow(free_after)
+        out.data.copy_from_host_async(source, count, self._cuda.stream)
 
     def _give_back(self, slots: list[int]) -> None:
         """Waits until the slots have been copied, returns them, and empties the list."""

@@ -2,7 +2,6 @@
 
 import contextlib
 from collections.abc import Callable
-from typing import Any
 
 from vidpack.dataset.clip_info import clip_info
 from vidpack.dataset.ledger import CONTENT, SURROUNDINGS
@@ -69,8 +68,7 @@ class VideoInput:
         self._outline_bytes += len(outline) - len(self._outlines.get(video, b""))
         self._outlines[video] = outline
 
-    def row(self, video: int, clip: SlotClip, own: Any = None) -> Row:
-        """`own` is the `Row.clip`."""
+    def row(self, video: int, clip: SlotClip) -> Row:
         path, labelling = self.paths[video], self.labelling
         segment = labelling.segments[path][clip.facts.view[0]]
         info = clip_info(
@@ -82,7 +80,7 @@ class VideoInput:
             classes=len(labelling.classes),
             multi_label=labelling.multi_label,
         )
-        return Row(video, info, clip.repeat, None if own is None else clip.shape, own)
+        return Row(video, info, clip.repeat)
 
     def remarks(self, video: int, found: Facts | Failed) -> list[Remark]:
         return remarks(self.paths[video], found, strict=self._is_strict)

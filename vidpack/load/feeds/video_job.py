@@ -86,8 +86,7 @@ class VideoJob(NamedTuple):
             video.survey()
             sampled = SampledVideo(tools.recipe, video, task.item)
             sampled.check_boxes(trusts_first_picture=video.planner is not None)
-            if not Recipe.narrow(tools.recipe).has_one_shape:
-                sampled.see_pictures()
+            see_shapes(sampled, Recipe.narrow(tools.recipe))
             counted = sampled.usable_sample()
 
             @functools.cache
@@ -132,6 +131,12 @@ def _columns(sample: Sample, path: str, picks: Sequence[Pick] | None, draws: Dra
         "frames": frames,
         "times": sample.timeline.seconds(frames),
     }
+
+
+def see_shapes(sampled: SampledVideo, recipe: Recipe) -> None:
+    """Decodes any pictures that `described` needs, which may change the sample."""
+    if not recipe.has_one_shape:
+        sampled.see_pictures()
 
 
 def described(sampled: SampledVideo, columns: Columns) -> Columns:

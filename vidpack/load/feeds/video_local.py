@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-import numpy as np
 from numpy.typing import NDArray
 
 from vidpack.dataset.ledger import CONTENT
@@ -13,10 +12,10 @@ from vidpack.extract.monitor import Monitor, Writes
 from vidpack.extract.notes import tell
 from vidpack.extract.tasks import Failed, Fatal, Loaded, LoadTask, Settings, Tools
 from vidpack.load.batch import Row
+from vidpack.load.buffer import BatchBuffer, Clips
 from vidpack.load.epochs import Pick
 from vidpack.load.feeds.video_input import VideoInput
 from vidpack.load.feeds.video_job import FEWER_CLIPS, VideoJob
-from vidpack.load.memory import BatchBuffer
 from vidpack.recipe.draws import Draws
 from vidpack.recipe.recipe import Recipe, clip_shape
 from vidpack.run.report import Listener
@@ -24,25 +23,23 @@ from vidpack.transform.cpu import CpuRenderer
 
 
 class _Slots(NamedTuple):
-    """The rows of a batch or, without one, an array for each clip."""
+    """The rows of a batch. A row is placed again only if decoding corrects its shape."""
 
-    batch: Any
-    own: dict[int, NDArray[Any]]
+    clips: Clips
+    placed: dict[int, NDArray[Any]]
     pinnable: None = None
 
-    def clip(self, slot: int, recipe: Recipe) -> Any:
-        if self.batch is not None:
-            return self.batch[slot]
-        if slot not in self.own or self.own[slot].shape[1:] != clip_shape(recipe):
-            self.own[slot] = np.empty((1, *clip_shape(recipe)), recipe.dtype)
-        return self.own[slot][0]
+    def clip(self, slot: int, recipe: Recipe) -> NDArray[Any]:
+        if slot not in self.placed or self.placed[slot].shape != clip_shape(recipe):
+            self.placed[slot] = self.clips.place(recipe, slot, 1).array[0]
+        return self.placed[slot]
 
 
 class LocalVideoFiller:
     """It takes the views of one row, and gives none if the video fails."""
 
     def __init__(self, videos: VideoInput, settings: Settings, recipe: Recipe) -> None:
-        self._videos, self._settings, self._recipe = videos, settings, recipe
+        self._videos, self._settings = videos, settings
         monitor, decoding = Monitor(), Decoding(settings.batch)
         self._tools = Tools(recipe, CpuRenderer(), decoding, monitor, Writes(monitor))
         self._logged: set[str] = set()
@@ -52,8 +49,7 @@ class LocalVideoFiller:
     ) -> list[Row]:
         videos, video = self._videos, picks[0].video
         slots = range(first_row, first_row + len(picks))
-        memory = _Slots(buffer.wait() if self._recipe.has_one_shape else None, {})
-        job = VideoJob(draws, picks, slots=slots, clips=memory)
+        job = VideoJob(draws, picks, slots=slots, clips=_Slots(buffer.wait(), {}))
         task = LoadTask(0, videos.item(video), job=job, may_divide=False)
         result = do_task(task, self._settings, self._tools)
         if isinstance(result, Fatal):
@@ -64,7 +60,7 @@ class LocalVideoFiller:
         videos.check(task.item.path, result)
         if isinstance(result, Loaded) and len(result.rows) == len(picks):
             tell(videos.remarks(video, result.facts), self._log_once)
-            return [videos.row(video, clip, memory.own.get(clip.slot)) for clip in result.rows]
+            return [videos.row(video, clip) for clip in result.rows]
         failure = result if isinstance(result, Failed) else Failed(FEWER_CLIPS, CONTENT)
         tell(videos.remarks(video, failure), self._log_once)
         return []

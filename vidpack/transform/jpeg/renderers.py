@@ -117,8 +117,8 @@ class _Turn(NamedTuple):
 class GpuPlan(NamedTuple):
     """All that the GPU must be told to make some clips. It can be pickled, and run once."""
 
-    rows: range
     shape: tuple[int, ...]
+    """That of the array of all its clips."""
     dtype: str
     descriptors: bytes
     table_calls: list[KernelCall]
@@ -134,14 +134,13 @@ class GpuPlanner:
         self._recipe, self._describer = recipe, ClipDescriber(recipe, JPEG_LAYOUT)
 
     def plan(
-        self, data: NDArray[np.uint8], clips: Sequence[JpegClip], first_row: int
+        self, data: NDArray[np.uint8], clips: Sequence[JpegClip]
     ) -> tuple[GpuPlan, NDArray[np.float32]]:
-        """Plans a batch's rows from `first_row` on. Also returns (clips, seq, 2, 3) affines.
+        """Plans an array of the clips. Also returns (clips, seq, 2, 3) affines.
 
         The JPEGs must lie in the first half of `data`. The plan uses the second half for strips.
         """
-        recipe, rows = self._recipe, range(first_row, first_row + len(clips))
-        spare = len(data) // 2
+        recipe, rows, spare = self._recipe, len(clips), len(data) // 2
         frames = _checked_frames(recipe, data[:spare], clips)
         offsets, firsts, picture_of = np.unique(frames.offsets, True, True)
         lengths, sizes = frames.lengths[firsts], frames.sizes[firsts]
@@ -150,7 +149,7 @@ class GpuPlanner:
         first_plane = align(launch.size, _PLANE_ALIGNMENT)
         planes += first_plane
         descriptors = np.empty(launch.input_bytes, np.uint8)
-        launch.write(descriptors, planes[picture_of], pitches[picture_of], np.array(rows))
+        launch.write(descriptors, planes[picture_of], pitches[picture_of], np.arange(rows))
         images = describe_images(planes, pitches)
         turns = []
         for turn, first in enumerate(range(0, len(offsets), a_turn)):
@@ -160,7 +159,7 @@ class GpuPlanner:
             strips, spare = join_jpegs(data, offsets[part], lengths[part], spare)
             jpegs = offsets[part], lengths[part], images[part], by_size, strips
             turns.append(_Turn(*jpegs, launch.frame_calls(turn)))
-        batch, tables = (rows, clip_shape(recipe), recipe.dtype), launch.table_calls()
+        batch, tables = ((rows, *clip_shape(recipe)), recipe.dtype), launch.table_calls()
         plan = GpuPlan(*batch, descriptors.tobytes(), tables, turns, first_plane + plane_bytes)
         affines = launch.matrices.astype(np.float32)[frames.view_of]
         return plan, affines.reshape(len(clips), -1, 2, 3)
@@ -185,12 +184,10 @@ class GpuJpegRenderer:
         self._cuda.wait()
 
     def run(self, plan: GpuPlan, data: NDArray[np.uint8], out: Any, after: Any = None) -> None:
-        """Writes the plan's rows of `out` after the CUDA event `after`, and waits for that."""
+        """Writes the plan's clips to `out` after the CUDA event `after`, and waits for that."""
         # The kernels check no bounds, so a wrong batch would overwrite other memory.
-        if (out.shape[1:], out.dtype) != (plan.shape, plan.dtype) or not out.flags.c_contiguous:
+        if (out.shape, out.dtype) != (plan.shape, plan.dtype) or not out.flags.c_contiguous:
             raise ValueError(f"a {out.dtype} batch of shape {out.shape} is not the plan's")
-        if plan.rows.start < 0 or plan.rows.stop > len(out):
-            raise ValueError(f"clips can't go to rows {plan.rows} of {len(out)}")
         use_gpu(self._device)
         cuda, count = self._cuda, len(plan.descriptors)
         staged = cuda.staging(count)
