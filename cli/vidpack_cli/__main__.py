@@ -7,16 +7,15 @@ import sys
 
 from vidpack import children
 from vidpack.errors import PeerGone
-from vidpack.transform.context import driver
+from vidpack.executors.devices import gpu_obstacle
 from vidpack_cli import guess
 
 
 def start() -> None:
     # NumPy would start a thread for each core, and the work is done in other processes.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    if guess.may_use_gpu(arguments := sys.argv[1:]):
+    if guess.may_use_gpu(arguments := sys.argv[1:]) and not gpu_obstacle():
         with contextlib.suppress(OSError, PeerGone):
-            driver()
             gpu_process, _ = children.prepare_for_command(children.GPU_PROCESS, children.FORKER)
             # Making a context takes as long as all the imports.
             if (number := guess.first_gpu(arguments)) is not None:

@@ -168,6 +168,19 @@ def test_the_context_is_made_before_the_run_asks_for_it(machine):
     assert context.exists()
 
 
+def test_without_cupy_no_process_is_left_holding_a_context(machine):
+    machine.set(no_cupy=1)
+    # Waiting raises only in a process that has no children.
+    code = """if True:
+        import os, vidpack_cli.__main__, vidpack_cli.main
+
+        vidpack_cli.main.main = lambda: os.waitpid(-1, os.WNOHANG)
+        vidpack_cli.__main__.start()
+    """
+    run = machine.run(sys.executable, "-c", code, "convert", "in", "-o", machine.folder / "out")
+    assert "ChildProcessError" in run.stderr
+
+
 def test_a_run_on_an_exclusive_gpu_does_without_further_processes(machine):
     for number in range(1, 7):
         videos.write(machine.video.with_name(f"{number}.mp4"), 4)
