@@ -11,6 +11,7 @@ import numpy as np
 from vidpack.decode import LONGEST_BELIEVED_SECONDS, PREVIEW_POSITIONS
 from vidpack.decode.access import rule_out_memory
 from vidpack.decode.bitstream import Unplannable
+from vidpack.decode.concealed import CheckedDecoder
 from vidpack.decode.container import Container, Packet, opened, packet_of
 from vidpack.decode.deinterlace import deinterlaced
 from vidpack.decode.ffmpeg_log import listening
@@ -27,7 +28,8 @@ from vidpack.transform.picture import Picture
 
 class SoftwareDecoder:
     def __init__(self, container: Container, tick: Tick) -> None:
-        self._decoder, self._decode, self._tick = container.decoder, container.decode, tick
+        self._decoder, self._tick = container.decoder, tick
+        self._decode = CheckedDecoder(container).decode
         self._pictures = PictureReader(container)
         self._observed_size = 0, 0
 
@@ -41,7 +43,7 @@ class SoftwareDecoder:
         # Decoding a whole keyframe costs as much as feeding NVDEC the rest of a short video.
         if headers := syntax.headers_only(bytes(first)):
             with contextlib.suppress(av.FFmpegError), listening():
-                for frame in self._decode(packet_of(headers, 0)) or self._decode(None):
+                for frame in self._decode(packet_of(headers, 0))[0] or self._decode(None)[0]:
                     self._pictures.observe(frame)
                     return self._pictures.read(frame).format
             self.begin()
@@ -61,10 +63,12 @@ class SoftwareDecoder:
         for packet in packets:
             self._tick()
             try:
-                frames = self._decode(packet)
+                frames, is_bad = self._decode(packet)
             except av.FFmpegError as error:
                 rule_out_memory(self._decoder, error)
                 raise Unplannable(f"a packet does not decode ({error.strerror})") from None
+            if is_bad:
+                raise Unplannable("a packet decodes only in part")
             if packet is None:
                 self._decoder.flush_buffers()
             for frame in frames:
@@ -108,16 +112,17 @@ class PlainPass:
             self.survey = self._survey(np.array(pts, np.int64), container)
 
     def _frames(self, container: Container, reader: PictureReader) -> Iterator[av.VideoFrame]:
+        decoder = CheckedDecoder(container)
         for place, packet in enumerate(itertools.chain(container.packets(), [None])):
             self._tick()
-            frames = []
             with contextlib.nullcontext() if packet is None else reader.following(packet):
                 try:
-                    frames = container.decode(packet)
+                    frames, is_bad = decoder.decode(packet)
                 except av.FFmpegError as error:
                     rule_out_memory(container.decoder, error)
-                    # A recording that begins between keyframes is not damaged.
-                    self._errors += place >= self._index.first_keyframe
+                    frames, is_bad = [], True
+            # A recording that begins between keyframes is not damaged.
+            self._errors += is_bad and place >= self._index.first_keyframe
             yield from frames
 
     def _survey(self, pts: Integers, container: Container) -> tuple[Timeline, str | None]:

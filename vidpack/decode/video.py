@@ -235,10 +235,6 @@ class VideoFrames(PlanReader, Frames):
         is_plain = self.index.syntax.is_uniform and not decoding.reads_all
         threads = min(decoding.threads, _MOST_THREADS) if is_plain else 1
         with Container(self._container.file, threads=threads) as own:
-            if not decoding.hardware:
-                # HEVC's decoder would pass over a bad slice and leave an earlier frame's pixels
-                # there. Which frame's would depend on how the frames were shared out.
-                own.decoder.options = {"err_detect": "explode"}
             reader = PlanReader(own, decoding)
             try:
                 yield from reader.follow(self.planner.plan(frames), self.index.held)
