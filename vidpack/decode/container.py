@@ -162,11 +162,14 @@ class Container(contextlib.ExitStack):
         demuxed, has_ended = self._input.demux(self.stream), False
         while not has_ended:
             read, size, fault, has_ended = [], 0, None, True
+            start = self.reader.tell()
             with listening() as messages:
                 try:
                     for packet in demuxed:
                         read.append(packet)
-                        if (size := size + packet.size) >= bytes_ahead:
+                        size += packet.size
+                        # Other streams' bytes count too, or a long read would pass for a hang.
+                        if size >= bytes_ahead or self.reader.tell() - start >= bytes_ahead:
                             has_ended = False
                             break
                 except av.FFmpegError as error:
