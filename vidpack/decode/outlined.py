@@ -17,7 +17,7 @@ from vidpack.recipe.timeline import FrameNumbers
 
 
 class OutlinedFrames(Frames):
-    """It leaves the video to software at any fault, since only software can tell what that is."""
+    """Any fault leaves the video to software, which can tell what is wrong with it."""
 
     is_intra_only, on_hardware = False, True
     planner: Planner

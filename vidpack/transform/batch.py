@@ -48,12 +48,18 @@ class KernelCall(NamedTuple):
 
 
 class Copy(NamedTuple):
-    """Joins equal parts of the output, which lie `pitch` bytes apart, in a slot."""
+    """A 2D copy from a launch's output to a slot, where its parts lie end to end.
+
+    A part is a frame or, if the layout has channels first, one channel of a frame.
+    """
 
     slot: int
     target: int
+    """The offset in the slot."""
     source: int
+    """The offset in the output."""
     pitch: int
+    """The bytes from one part's start to the next one's, in the output."""
     part_bytes: int
     parts: int
 
@@ -193,6 +199,7 @@ def kernel_calls(
 
 def _copies(recipe: Recipe, places: Sequence[ClipPlaces]) -> tuple[Copy, ...]:
     """Frames that follow each other both in the output and in a clip share their copies."""
+    # Each run's length, by its slot and by the step and frame that would continue it.
     runs: dict[tuple[int, int, int], int] = {}
     for frame, uses in enumerate(places):
         for slot, step in uses:

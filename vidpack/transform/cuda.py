@@ -89,17 +89,22 @@ class BatchLauncher:
             self.stream.wait_event(event)
 
     def run(self, launch: Launch, buffer: NDArray[np.uint8]) -> None:
-        """Replaces the batch in `buffer` with its frames. Raises MemoryError if the GPU is full."""
+        """Replaces the batch in `buffer` with its frames, or writes them to the launch's slots.
+
+        Raises MemoryError if the GPU is full.
+        """
+        # This comes first, since the descriptor is closed if the GPU stalls past the epoch's end.
+        if launch.slots and not self._slots:
+            self._slots = pinned_slots(*launch.slots, self._device)
         output_offset = -(-launch.input_bytes // 256) * 256
         batch = self.reserve(output_offset + launch.output_bytes)
         batch.copy_from_host_async(buffer.ctypes.data, launch.input_bytes, self.stream)
         output = batch + output_offset
         enqueue(launch.calls, launch.dtype, batch.ptr, output.ptr, self.stream)
-        if launch.slots:
-            slots = self._slots = self._slots or pinned_slots(*launch.slots, self._device)
+        if launch.slots and self._slots:
+            copy = self._cupy.cuda.runtime.memcpy2DAsync
             for slot, target, source, pitch, part_bytes, parts in launch.copies:
-                ends = slots.address(slot) + target, part_bytes, output.ptr + source, pitch
-                copy = self._cupy.cuda.runtime.memcpy2DAsync
+                ends = self._slots.address(slot) + target, part_bytes, output.ptr + source, pitch
                 copy(*ends, part_bytes, parts, _DEVICE_TO_HOST, self.stream.ptr)
         else:
             output.copy_to_host_async(buffer.ctypes.data, launch.output_bytes, self.stream)

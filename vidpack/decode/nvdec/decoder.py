@@ -33,7 +33,8 @@ def _require_sound(status: int | None) -> None:
 class _Naps:
     """Sleeps while NVDEC works, since the driver's own wait polls ten times a millisecond.
 
-    Waking costs as much as feeding a picture. So naps grow until the queue runs dry in some.
+    Waking costs as much as feeding a picture, so long naps are cheaper. They grow while NVDEC
+    still has pictures to decode after one, and shrink when it has run out.
     """
 
     def __init__(self) -> None:

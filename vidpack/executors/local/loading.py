@@ -26,32 +26,42 @@ from vidpack.transform.context import use_gpu
 _SECONDS_BEFORE_NVDEC = 1
 _SECONDS_BETWEEN_LOOKS = 0.05
 _ENDING_SECONDS = 10
+# The model can hold up a launch for as long as it waits for another rank.
+_MOST_LAUNCH_SECONDS = 1800
 
 
 class _InProcess(Pipeline):
-    def __init__(self, gpu: Gpu, settings: Settings) -> None:
+    def __init__(self, gpu: Gpu, settings: Settings, is_stopped: Callable[[], bool]) -> None:
         from vidpack.decode.nvdec.pool import DecoderPool
         from vidpack.transform.cuda import frame_kernel
 
         super().__init__(None, settings)
-        self.device, self.gpu = gpu.number, gpu
+        self.device, self.gpu, self._is_stopped = gpu.number, gpu, is_stopped
         self.error: str | None = None
         self._decoders = DecoderPool(gpu.number, gpu.decoder_bytes // gpu.nvdec_processes)
-        self._threads: list[threading.Thread] = []
+        self._threads: dict[Worker, threading.Thread] = {}
         use_gpu(gpu.number)
         frame_kernel("scale_frames", settings.recipe.dtype).compile()
 
-    def connect(self) -> list[Channel]:
+    def connect(self, worker: Worker) -> list[Channel]:
         ours, theirs = Channel.pair()
         thread = threading.Thread(target=self._serve, args=[ours], name="vidpack-gpu", daemon=True)
-        self._threads.append(thread)
+        self._threads[worker] = thread
         thread.start()
         return [theirs]
+
+    def end_launch_of(self, worker: Worker) -> None:
+        """A thread can't be killed, so this waits for it, unless the epoch is left meanwhile."""
+        thread, deadline = self._threads[worker], time.monotonic() + _MOST_LAUNCH_SECONDS
+        while thread.is_alive() and not self._is_stopped():
+            if time.monotonic() > deadline:
+                raise DeviceError(f"GPU {self.device} has hung: see vidpack doctor")
+            thread.join(_SECONDS_BETWEEN_LOOKS)
 
     def wait_for_gpu_process(self) -> None:
         """Each thread ends with its worker."""
         deadline = time.monotonic() + _ENDING_SECONDS
-        for thread in self._threads:
+        for thread in self._threads.values():
             thread.join(deadline - time.monotonic())
         self._decoders.free_idle()
 
@@ -80,15 +90,16 @@ class LoadingPool(LocalPool):
         arena: int,
         waker: int,
         seconds_behind: Callable[[], float],
+        is_stopped: Callable[[], bool],
     ) -> None:
         super().__init__(settings._replace(device="cpu"), inherited=[arena])
         self._wakers, self._wants_every_gpu = [waker], False
         self._seconds_behind, self._settled = seconds_behind, time.monotonic()
-        self._nvdec_pipelines_started = 0
+        self._is_stopped, self._nvdec_pipelines_started = is_stopped, 0
         self._asking: dict[int, Worker] = {}
         try:
             if gpu:
-                self._pipelines = [_InProcess(gpu, settings)]
+                self._pipelines = [_InProcess(gpu, settings, is_stopped)]
         except BaseException:
             self.close()
             raise
@@ -153,4 +164,4 @@ class LoadingPool(LocalPool):
         assert pipeline.gpu
         if pipeline.error:
             raise DeviceError(f"GPU {pipeline.device} failed: {pipeline.error}")
-        return _InProcess(pipeline.gpu, self._settings)
+        return _InProcess(pipeline.gpu, self._settings, self._is_stopped)

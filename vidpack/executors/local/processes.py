@@ -11,6 +11,7 @@ from vidpack.children import FORKER, GPU_PROCESS, Channel, await_last_end, start
 from vidpack.errors import PeerGone
 from vidpack.executors.devices import Gpu
 from vidpack.executors.local.watchdog import Pulse, Stall
+from vidpack.extract.monitor import Stage
 from vidpack.extract.tasks import Settings, Task
 
 _NICEST = 19
@@ -48,7 +49,7 @@ class Worker:
         self.channel, theirs = Channel.pair()
         # The pool waits on this channel only within a message, where the watchdog can't act.
         self.channel.set_timeout(max(settings.timeout, _LEAST_MESSAGE_SECONDS))
-        ends = [theirs, *pipeline.connect()]
+        ends = [theirs, *pipeline.connect(self)]
         descriptors = [theirs.fileno(), self.pulse.descriptor, *(end.fileno() for end in ends[1:])]
         try:
             self._id = forker.ask("fork", (settings, uses_nvdec), descriptors)
@@ -80,9 +81,14 @@ class Worker:
 
     def end(self) -> str:
         """Kills the worker if it still lives, and returns its signal or exit status in words."""
-        self.close()
         self.pipeline.workers.remove(self)
-        status = self._forker.ask("end", self._id)
+        try:
+            status = self._forker.ask("end", self._id)
+            was_launching = self.pulse.stage == Stage.GPU
+        finally:
+            self.close()
+        if was_launching:
+            self.pipeline.end_launch_of(self)
         return signal.Signals(-status).name if status < 0 else f"exit status {status}"
 
 
@@ -101,6 +107,8 @@ class Pipeline:
         is_nvdec_only: bool = False,
         is_restart: bool = False,
     ) -> None:
+        """`inherited` are the descriptors of shared memory that the GPU's process writes to."""
+        self._writes_slots = bool(inherited)
         self.device, self.is_nvdec_only, self.has_nvdec_pipelines = device, is_nvdec_only, False
         self.workers: list[Worker] = []
         self.gpu: Gpu | None = None
@@ -116,7 +124,7 @@ class Pipeline:
     def is_ready(self) -> bool:
         return self.channel is None or self.gpu is not None
 
-    def connect(self) -> list[Channel]:
+    def connect(self, worker: Worker) -> list[Channel]:
         """A new worker's channel to the GPU's process, if there is one."""
         if self.channel is None:
             return []
@@ -125,6 +133,16 @@ class Pipeline:
             self.channel.send(None, [gpu_end.fileno()])
         gpu_end.close()
         return [worker_end]
+
+    def end_launch_of(self, worker: Worker) -> None:
+        """Returns once the GPU can write nothing more for a worker that has died.
+
+        Its slots may go to another video next, and a late write would put wrong frames there.
+        """
+        if self._writes_slots:
+            # The pool takes this for a crash, and starts a new process.
+            self._gpu_process.kill()
+            self.wait_for_gpu_process()
 
     def stop_gpu_process(self) -> None:
         if self.channel:

@@ -158,7 +158,7 @@ class VideoStream:
         self._logged: set[str] = set()
         self._lock = threading.RLock()
         self._waker: int | None = None
-        self._is_stopped = False
+        self._stopped = threading.Event()
         self._thread = threading.Thread(target=self._run, name="vidpack-videos", daemon=True)
 
     def start(self, recipe: Recipe) -> tuple[Arena, PinnedSlots | None]:
@@ -180,7 +180,7 @@ class VideoStream:
             pinned = (
                 self._gpu and arena.pinnable and pinned_slots(*arena.pinnable, self._gpu.number)
             )
-            if not self._is_stopped:
+            if not self._stopped.is_set():
                 self._waker = os.eventfd(0, os.EFD_CLOEXEC | os.EFD_NONBLOCK)
                 self._thread.start()
                 opened.pop_all()
@@ -193,7 +193,7 @@ class VideoStream:
                 os.eventfd_write(self._waker, 1)
 
     def stop(self) -> None:
-        self._is_stopped = True
+        self._stopped.set()
         self.give_back(())
         self.messages.put(Mark.END)
         # The garbage collector may close a forgotten epoch on any thread, even the stream's own.
@@ -204,9 +204,16 @@ class VideoStream:
         waker = self._waker
         assert waker is not None
         try:
-            pool = LoadingPool(self._settings, self._gpu, self._descriptor, waker, self.lag.seconds)
+            pool = LoadingPool(
+                self._settings,
+                self._gpu,
+                self._descriptor,
+                waker,
+                self.lag.seconds,
+                is_stopped=self._stopped.is_set,
+            )
             with contextlib.closing(pool):
-                while not self._is_stopped and self._advance(pool):
+                while not self._stopped.is_set() and self._advance(pool):
                     for outcome in pool.poll(_POLL_SECONDS):
                         self._take_outcome(outcome)
                     while pool.notices:
