@@ -28,6 +28,8 @@ class Outline(NamedTuple):
         packets = replace(self.packets, held=[], is_listed=True)
         # `replace` leaves out what the timeline has cached.
         own = self._replace(packets=packets, timeline=replace(self.timeline))
+        # Packets mostly follow each other, so these differences compress far better.
+        own = own._replace(positions=self.positions - packets.sizes.cumsum() + packets.sizes)
         data = pickle.dumps(own, pickle.HIGHEST_PROTOCOL)
         return zlib.compress(data, 1)
 
@@ -41,4 +43,7 @@ def version_of(file: File, reader: Reader) -> Version | None:
 def unpack_outline(packed: bytes, version: Version) -> Outline | None:
     """None if the file has changed since."""
     outline: Outline = pickle.loads(zlib.decompress(packed))
-    return outline if outline.version == version else None
+    if outline.version != version:
+        return None
+    sizes = outline.packets.sizes
+    return outline._replace(positions=outline.positions + sizes.cumsum() - sizes)
