@@ -97,7 +97,19 @@ def plain(sources, rng):
     return pair(sources, 4 * SIDE, rng)[0], None
 
 
-EDITS = cut, jump_cut, dissolve, fade, wipe, flash, pan, held, plain
+def low_rate(sources, rng):
+    hold = rng.choice([5, 6, 8, 12])
+    return pair(sources, 3 * SIDE, rng)[0][::hold].repeat(hold, axis=0), None
+
+
+def held_cut(sources, rng):
+    frames, span = cut(sources, rng)
+    hold = rng.choice([2, 3, 4, 6, 12])
+    return frames[::hold].repeat(hold, axis=0), span
+
+
+# New kinds go last, so that a seed gives the same clips of the others.
+EDITS = cut, jump_cut, dissolve, fade, wipe, flash, pan, held, plain, low_rate, held_cut
 
 
 def finish(frames, rng):

@@ -5,6 +5,7 @@ import pytest
 
 from tests.shots.made import barred, fixed, measured, panning
 from vidpack.shots.boundaries import find_transitions
+from vidpack.shots.cuts import find_cuts
 
 
 def found(frames, rate=25):
@@ -85,6 +86,32 @@ def churning(amounts, seed=1):
 def test_dark_noisy_held_frames_make_no_cut():
     frames = 16 + (churning([0.5] * 14) - 16) * 0.2
     assert find_transitions(measured(frames.repeat(4, axis=0), noise=2)) == []
+
+
+@pytest.mark.parametrize(("hold", "rate"), [(5, 25), (6, 25), (12, 25), (24, 60)])
+def test_long_holds_make_no_cut_and_hide_none(hold, rate):
+    frames = np.r_[churning([0.5] * 6), panning(2, 6, speed=9)]
+    assert found(frames.repeat(hold, axis=0), rate) == [(7 * hold, 7 * hold)]
+
+
+@pytest.mark.parametrize("hold", [2, 3, 6])
+def test_a_sudden_movement_of_two_held_pictures_is_no_cut(hold):
+    frames = churning([0.05] * 5 + [0.6, 0.6] + [0.05] * 5)
+    assert find_cuts(measured(frames.repeat(hold, axis=0))) == []
+
+
+@pytest.mark.parametrize("hold", [4, 6, 10, 25])
+def test_each_picture_of_a_montage_is_a_shot(hold):
+    frames = np.concatenate([fixed(seed, hold) for seed in range(6)])
+    assert found(frames) == [(n * hold, n * hold) for n in range(1, 6)]
+
+
+@pytest.mark.parametrize("hold", [2, 4, 6])
+def test_a_fade_of_held_frames_is_in_no_shot(hold):
+    share = np.r_[1 - rising(23, 37)[:-37], [[[0]]] * 12, rising(23, 37)[37:]]
+    frames = 16 + (np.r_[panning(1, 66), panning(2, 66)] - 16) * share
+    [transition] = found(frames[::hold].repeat(hold, axis=0))
+    assert transition == pytest.approx((37, 95), abs=hold + 1)
 
 
 def test_a_cut_to_black_from_violent_motion():

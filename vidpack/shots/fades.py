@@ -7,6 +7,7 @@ from vidpack.shots import matching
 from vidpack.shots.black import BLANK_CONTRAST, VISIBLE_CONTRAST, is_blank
 from vidpack.shots.dissolves import find_dissolves
 from vidpack.shots.flashes import unlikeness_across
+from vidpack.shots.holds import Holds
 from vidpack.shots.measures import THUMB_RATE, Measures
 from vidpack.shots.reduction import Array
 from vidpack.shots.series import runs
@@ -59,11 +60,12 @@ def _fades(measures: Measures, cuts: list[Transition], *, at_dark_scenes: bool) 
     stops[[cut.end for cut in cuts]] = True
     stops[1:-1] &= ~(faint[1:] | faint[:-1])
     count, across, fades = len(measures), unlikeness_across(measures), []
-    backwards = contrast[::-1], -times[-2::-1], stops[::-1]
+    holds = Holds(measures).lengths()
+    backwards = contrast[::-1], -times[-2::-1], stops[::-1], holds[::-1]
     for start, end in runs(faint):
         if _is_dark_scene(measures, start, end) != at_dark_scenes:
             continue
-        rise = _ramp(contrast, times[:-1], stops, start, end)
+        rise = _ramp(contrast, times[:-1], stops, holds, start, end)
         fall = _ramp(*backwards, count - end, count - start)
         fall = fall and Transition(count - fall.end, count - fall.start)
         whole = Transition(fall.start if fall else start, rise.end if rise else end)
@@ -91,18 +93,22 @@ def _is_dark_scene(measures: Measures, start: int, end: int) -> bool:
     return bool((high - low > BLANK_CONTRAST).all())
 
 
-def _ramp(contrast: Array, times: Array, stops: Array, start: int, end: int) -> Transition | None:
+def _ramp(
+    contrast: Array, times: Array, stops: Array, holds: Array, start: int, end: int
+) -> Transition | None:
     """The rise out of the faint frames from `start` to `end`, if it is a fade."""
     if end == len(contrast):
         return None
     top = end
     while top + 1 < len(contrast) and not stops[top + 1]:
-        slope = (contrast[top] - contrast[end - 1]) / (top - end + 1)
+        slope = (contrast[top] - contrast[end - 1]) / (top - end + holds[top])
         ahead = top + 1
-        # Held frames make a staircase, so look a little further than the next frame.
+        # Held frames make a staircase, so look a little further, and at least to the next picture.
         while contrast[ahead] - contrast[top] <= LEVELLED * slope * (ahead - top):
             ahead += 1
-            if ahead == len(contrast) or stops[ahead] or times[ahead] - times[top] > LOOK_SECONDS:
+            if ahead == len(contrast) or stops[ahead]:
+                return _checked(contrast, start, end, top)
+            if times[ahead] - times[top] > LOOK_SECONDS and ahead - top > holds[top]:
                 return _checked(contrast, start, end, top)
         top = ahead
     return _checked(contrast, start, end, top)
