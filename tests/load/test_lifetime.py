@@ -62,7 +62,8 @@ def children():
 def resources():
     forkers.stop_reusing()
     return {
-        "threads": threading.enumerate(),
+        # The servers of other tests end their connections' threads at any time.
+        "threads": [each for each in threading.enumerate() if "process_request" not in each.name],
         "processes": sorted(children()),
         "descriptors": len(os.listdir("/proc/self/fd")),
     }

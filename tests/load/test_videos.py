@@ -289,9 +289,9 @@ def test_leaving_does_not_wait_for_a_video_that_hangs(mixed, passes):
 
 
 def test_workers_suit_the_work_and_the_rank_s_share_of_the_cores(folder, monkeypatch):
-    def note(pool, settings, *others):
+    def note(pool, settings, *others, **named):
         counts.append(settings.workers)
-        start(pool, settings, *others)
+        start(pool, settings, *others, **named)
 
     counts, start = [], loading.LoadingPool.__init__
     monkeypatch.setattr(loading.LoadingPool, "__init__", note)

@@ -54,7 +54,7 @@ class Folder(RuleBasedStateMachine):
             report = self.project.convert(prune=prune, retry_failed=retry)
         due, failed = self.predict(listed, unseen, locked, away, prune, retry)
         assert sorted(self.decoded) == due
-        assert sorted(report.failures) == failed
+        assert sorted(report.failures) == sorted([*failed, *filter(None, [unseen])])
         gone = [path for path in self.clips if path not in self.files and path[:3] != unseen]
         assert report.videos_gone == len(gone)
         if not self.project.out.exists():
