@@ -2,6 +2,7 @@
 
 import errno
 import os
+import random
 import shutil
 import subprocess
 import tarfile
@@ -142,3 +143,69 @@ def test_a_new_archive_that_lacks_a_part_fails_a_nightly_run(source, footage):
     whole = pack(source.with_name("b.tar"), {"1.mp4": footage[1]}).read_bytes()
     report = convert(lay_out(source, {"b.tar.aa": whole[:600], "b.tar.ac": whole[1200:]}))
     assert "b.tar.ab is missing" in report.failures["b.tar"]
+
+
+def bare_parts(source, footage, kind, filler=30_000):
+    """Writes v-00, v-01 and v-02."""
+    files = {"z.bin": random.Random(0).randbytes(filler), "1.mp4": footage[1]}
+    whole = pack(source.with_name(f"whole.{kind}"), files).read_bytes()
+    step = min(len(whole) // 3, 9001)
+    parts = {"v-00": whole[:step], "v-01": whole[step : 2 * step], "v-02": whole[2 * step :]}
+    return lay_out(source, parts)
+
+
+@pytest.mark.parametrize("kind", ["tar", "zip", "tar.gz", "tar.bz2", "tar.xz"])
+def test_parts_without_an_extension_are_known_by_their_end(source, footage, kind):
+    pack(source / "a.tar", {"0.mp4": footage[0]})
+    first = bare_parts(source, footage, kind) / "v-00"
+    first.write_bytes(bytes(first.stat().st_size))
+    with pytest.raises(UsageError, match="download v-00 again"):
+        listed(source)
+    first.unlink()
+    for given in (source, source / "v-01"):
+        with pytest.raises(UsageError, match="v-00 is missing"):
+            listed(given)
+
+
+@pytest.mark.parametrize("filler", range(30_000, 50_000, 997))
+@pytest.mark.parametrize("padding", [0, 700])
+def test_a_gzip_is_known_wherever_its_last_block_starts(source, footage, filler, padding):
+    pack(source / "a.tar", {"0.mp4": footage[0]})
+    (bare_parts(source, footage, "tar.gz", filler) / "v-00").unlink()
+    lay_out(source, {"v-02": (source / "v-02").read_bytes() + bytes(padding)})
+    with pytest.raises(UsageError, match="v-00 is missing"):
+        listed(source)
+
+
+def test_the_rows_of_parts_that_show_no_archive_are_not_pruned(source, tmp_path, footage):
+    pack(source / "a.tar", {"0.mp4": footage[0]})
+    convert(bare_parts(source, footage, "tar.gz"))
+    before = rows(tmp_path / "out")
+    for name in ("v-00", "v-02"):
+        (source / name).unlink()
+    with pytest.raises(UsageError, match="v-00 is missing"):
+        convert(source, prune=True)
+    assert rows(tmp_path / "out") == before
+
+
+def test_other_numbered_files_are_not_taken_for_parts(source, footage):
+    noise = random.Random(0).randbytes(20_480)
+    tar = pack(source / "a.tar", {"0.mp4": footage[0]}).read_bytes()
+    zipped = pack(source.with_name("x.zip"), {"notes.md": b"text"}).read_bytes()
+    files = {
+        "log.1": b"text",
+        "log.2": b"text",
+        "empty-01": b"",
+        "zeros-01": bytes(4096),
+        "noise-01": noise,
+        "noise-02": noise,
+        "sized-01": noise + b"\0\x28\0\0",
+        "padded-01": noise + bytes(2048),
+        "disk-01": noise + tar + noise + bytes(2048),
+        "setup-1": b"#!/bin/sh\n" + tar,
+        "report-1": b"text",
+        "report-2": zipped,
+        "model-1": noise + zipped,
+    }
+    found = listed(lay_out(source, files))
+    assert (list(found.videos), found.warnings, found.failures) == (["a.tar/0.mp4"], [], {})

@@ -17,7 +17,7 @@ from typing import NamedTuple
 from vidpack.errors import UsageError, VideoError, VidpackError
 from vidpack.file import UNREACHABLE, File, Stamp
 from vidpack.sources import NoVideosError, Source, by_count
-from vidpack.sources.archives.formats import starts_an_archive
+from vidpack.sources.archives.formats import has_lost_its_start, starts_an_archive
 from vidpack.sources.archives.members import MOST_CLASS_BYTES, class_text
 from vidpack.sources.archives.parts import JoinedFile, Parts, find_parts, joined_stamp
 from vidpack.sources.archives.search import ArchiveSearch, Candidate
@@ -312,12 +312,15 @@ class TreeSource(Source):
         return False
 
     def _take_parts(self, listing: FolderFiles, parts: Parts) -> None:
-        paths, path = [listing.prefix + name for name in parts.names], listing.prefix + parts.whole
+        file, prefix = self._joined(listing, parts), listing.prefix
+        self._archives[prefix + parts.whole] = Candidate(file, joined_stamp(file.listed), parts)
+        for name in parts.names:
+            self._loose.pop(prefix + name, None)
+
+    def _joined(self, listing: FolderFiles, parts: Parts) -> JoinedFile:
+        files = tuple(self.tree.file(listing.prefix + name) for name in parts.names)
         stamps = tuple(map(listing.stamp, parts.names))
-        file = JoinedFile(self.tree.top + path, tuple(map(self.tree.file, paths)), stamps)
-        self._archives[path] = Candidate(file, joined_stamp(stamps), parts)
-        for each in paths:
-            self._loose.pop(each, None)
+        return JoinedFile(self.tree.top + listing.prefix + parts.whole, files, stamps)
 
     def _take_given_part(self, name: str) -> bool:
         """If INPUT is one part of an archive, it stands for all of them."""
@@ -331,8 +334,10 @@ class TreeSource(Source):
             return False
         archives = [each for each in beside.names if suffix_of(each) == "zip"]
         for parts in find_parts(beside.names, archives):
-            first = self.tree.file(parts.names[0])
-            if name in parts.names and (not parts.is_bare or starts_an_archive(first)):
+            if name not in parts.names:
+                continue
+            file = self._joined(beside, parts)
+            if not parts.is_bare or starts_an_archive(file) or has_lost_its_start(file):
                 self._take_parts(beside, parts)
                 return True
         return False

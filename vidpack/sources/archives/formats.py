@@ -12,8 +12,10 @@ from vidpack.errors import VideoError
 from vidpack.file import File
 from vidpack.lfs import LFS_POINTER
 from vidpack.sources.archives import parquet
+from vidpack.sources.archives.ends import ends_an_archive
 from vidpack.sources.archives.listing import ArchiveListing
 from vidpack.sources.archives.members import ZEROS, Cut, Member, TextLimit
+from vidpack.sources.archives.parts import JoinedFile
 from vidpack.sources.archives.tar import (
     BLOCK,
     compressed_members,
@@ -28,6 +30,7 @@ from vidpack.sources.kinds import Search, suffix_of
 NO_ARCHIVE = "it is neither a tar nor a zip"
 NOT_ARCHIVES = NO_ARCHIVE, "it is not a tar", "it is not a zip", ZEROS, LFS_POINTER
 """The faults of a file that may never have been an archive."""
+NO_START = "its start is lost"
 _ZSTD_MARK = b"\x28\xb5\x2f\xfd"
 _BAD_PARQUET = "it is cut short, damaged or not Parquet: download it again"
 
@@ -95,6 +98,8 @@ class _TarOrZip(Format):
             raise Cut(f"its part {first} is missing: download it")
         elif head.startswith(_ZSTD_MARK):
             raise Cut("it is compressed with zstd, which vidpack can't read")
+        elif isinstance(file, JoinedFile) and has_lost_its_start(file):
+            raise Cut(NO_START)
         else:
             raise Cut(ZEROS if head and not any(head) else NO_ARCHIVE)
 
@@ -145,3 +150,12 @@ def starts_an_archive(file: File) -> bool:
     except (OSError, VideoError):
         return False
     return bool(decompressor(head)) or is_tar(head) or head.startswith(b"PK")
+
+
+def has_lost_its_start(parts: JoinedFile) -> bool:
+    """Whether the parts end an archive, which is not simply the last of them."""
+    try:
+        with parts.open() as stream:
+            return ends_an_archive(stream) and not starts_an_archive(parts.files[-1])
+    except (OSError, VideoError, ValueError):
+        return False

@@ -13,6 +13,7 @@ from vidpack.lfs import LFS_POINTER, is_lfs_pointer
 from vidpack.sources import Source
 from vidpack.sources.archives.formats import (
     NO_ARCHIVE,
+    NO_START,
     NOT_ARCHIVES,
     Context,
     Opened,
@@ -100,9 +101,9 @@ class ArchiveSearch:
     def _are_whole(self, path: str, parts: Parts, listing: ArchiveListing) -> bool:
         """A missing part refuses the run, unless an existing dataset has none of its videos."""
         missing, is_archive = parts.missing, listing.fault not in NOT_ARCHIVES
-        if listing.fault == NO_ARCHIVE:
+        if listing.fault in (NO_ARCHIVE, NO_START):
             missing = missing or parts.before
-        if parts.is_bare and not (listing.folders or is_archive):
+        if parts.is_bare and not (listing.folders or is_archive or self._stored_in(path)):
             self._found.passed_over.update(map(kind_of, parts.names))
             hint = f"if {parts.names[0]} is a part of an archive, then {missing} is missing"
             self._found.hints += [hint] if missing else []
@@ -112,6 +113,8 @@ class ArchiveSearch:
             cause = f"its part {missing} is missing: download it"
         elif not listing.fault or (listing.fault == PADDED and not parts.before):
             return True
+        elif listing.fault in (NO_START, *NOT_ARCHIVES):
+            cause = f"{listing.fault}: download {parts.names[0]} again"
         elif parts.before and listing.fault in UNUSUAL_ENDS:
             # A tar that has lost its start may begin at a member. Only its length then shows it.
             mend = "If not, join the parts with cat"

@@ -108,7 +108,7 @@ def tar_members(stream: BinaryIO, search: Search) -> Iterator[Member]:
             start = position = position + zeros  # Another tar is joined on, as by cat.
         if not is_tar(block):
             raise Cut("it is damaged" if position else "it is not a tar")
-        kind, size, position = block[156:157], _size(block), position + BLOCK
+        kind, size, position = block[156:157], member_size(block), position + BLOCK
         if kind in _LONG_NAME + _LONG_LINK + _PAX + _GLOBAL_PAX:
             if size > _MOST_HEADER_BYTES:
                 raise Cut(f"a name or header is over the limit of {_MOST_HEADER_BYTES >> 20} MiB")
@@ -158,7 +158,7 @@ def _read(stream: BinaryIO, count: int) -> bytes:
     return data
 
 
-def _size(block: bytes) -> int:
+def member_size(block: bytes) -> int:
     if block[124] == 0x80:
         return int.from_bytes(block[125:136])
     return int(block[124:136].strip(b"\0 ") or b"0", 8)
