@@ -77,6 +77,9 @@ def do_task(task: Task, settings: Settings, tools: Tools) -> Result | Declined:
         reads_all=settings.strict or depth == "frames",
         deinterlace=tools.recipe.deinterlace,
     )
+    if not decoding.hardware:
+        most = output_for(tools.recipe).most_software_frames
+        decoding = decoding._replace(batch=min(decoding.batch, most))
     tools = tools._replace(decoding=decoding)
     if isinstance(task, ConvertTask):
         result = _convert(task, settings, tools)

@@ -1,5 +1,6 @@
 """The interface between a run, which is the same for every command, and what the command makes."""
 
+import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar
@@ -72,6 +73,8 @@ class Output(ABC, Generic[RecipeT]):
     """Whether each row has its own length and size, which takes a decoded picture to know."""
     usual_keep: ClassVar[tuple[str, ...] | None] = None
     """The --keep of a new folder, unless one is given."""
+    most_software_frames: ClassVar[int] = sys.maxsize
+    """A limit below --batch on the frames that software decodes at once."""
     streams_a_core: ClassVar[int] = STREAMS_A_CORE
     adjustable: ClassVar[tuple[str, ...]] = ()
     """The recipe's options that a rerun may change, because no row depends on them."""

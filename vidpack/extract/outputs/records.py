@@ -37,6 +37,8 @@ if TYPE_CHECKING:
 
 class RecordOutput(Output[ScanRecipe]):
     noun = "scan"
+    # Nothing is gained by batches, and a few frames stay in the processor's cache.
+    most_software_frames = 2
     verbs = "scan", "scanning", "scanned"
     default_format = RecordStore.format
     write_stage = "finding shots"
