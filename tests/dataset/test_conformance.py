@@ -107,7 +107,7 @@ def test_metadata_and_ledger(tmp_path, kind):
         assert about.keys() == {"format_version", "recipe", "classes"}
     else:
         about, meta_folder = json.loads((made.folder / "manifest.json").read_text()), made.folder
-    assert (about["format_version"], about["classes"]) == (2, list(CLASSES))
+    assert (about["format_version"], about["classes"]) == (3, list(CLASSES))
     assert about["recipe"].items() >= {"seq": 4, "layout": "cthw", "norm": "imagenet"}.items()
     lines = [json.loads(line) for line in (meta_folder / "videos.jsonl").read_text().splitlines()]
     assert [(e["id"], e["path"], e["status"], e["reason"], e["frames"]) for e in lines] == [
@@ -204,7 +204,7 @@ def test_plain_readers_find_a_caches_frames_after_a_move(tmp_path, shard_bytes):
     assert checksums.tolist() == [google_crc32c.value(jpeg) for jpeg in jpegs]
 
     manifest = json.loads((folder / "manifest.json").read_text())
-    assert (manifest["format"], manifest["format_version"]) == ("cache", 2)
+    assert (manifest["format"], manifest["format_version"]) == ("cache", 3)
     recipe = {"short_side": 256, "fps": None, "quality": 90, "split": None, "deinterlace": False}
     assert manifest["recipe"] == recipe
     counts = np.bincount(offsets[:, 0])
@@ -237,7 +237,7 @@ def test_plain_readers_find_cut_videos_after_a_move(tmp_path):
     checksums = np.fromfile(folder / "checksums.bin", "<u4")[::2]
     assert checksums.tolist() == [google_crc32c.value(file) for file in files]
     manifest = json.loads((folder / "manifest.json").read_text())
-    expected = {"format": "cut", "format_version": 2, "classes": ["cat"], "rows": 2}
+    expected = {"format": "cut", "format_version": 3, "classes": ["cat"], "rows": 2}
     expected |= {"bytes": sum(map(len, files)), "metadata_crc32c": google_crc32c.value(metadata)}
     assert manifest.items() >= expected.items()
     store = open_store(folder)
@@ -264,6 +264,6 @@ def test_plain_readers_find_a_scans_records_after_a_move(tmp_path):
     assert [np.load(folder / f"{n}.npy").tolist() for n in ("video", "frames")] == [[0, 1], counts]
     assert not (folder / "times.npy").exists()
     manifest = json.loads((folder / "manifest.json").read_text())
-    assert (manifest["format"], manifest["format_version"]) == ("scan", 2)
+    assert (manifest["format"], manifest["format_version"]) == ("scan", 3)
     store = open_store(folder)
     assert find_faults(store, Ledger(store.meta_folder, store.rows), range(store.rows)) == []

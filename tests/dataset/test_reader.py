@@ -129,6 +129,6 @@ def test_other_folders_and_newer_formats_are_refused(tmp_path):
     with pytest.raises(DatasetError, match="not a vidpack dataset"):
         Dataset(tmp_path)
     manifest = make(tmp_path / "data", "npy").folder / "manifest.json"
-    manifest.write_text(json.dumps(json.loads(manifest.read_text()) | {"format_version": 3}))
+    manifest.write_text(json.dumps(json.loads(manifest.read_text()) | {"format_version": 4}))
     with pytest.raises(DatasetError, match="upgrade vidpack"):
         Dataset(manifest.parent)

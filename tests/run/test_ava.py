@@ -278,7 +278,7 @@ def test_boxes_survive_edits_pruning_and_merging(films, tmp_path, capsys, format
 
 def test_verify_notices_a_changed_box_affine_and_repair_mends_it(films, tmp_path, capsys):
     vidpack.convert(films[0], out := tmp_path / "out", format="npy", **films[1], **PLAIN)
-    assert json.loads((out / "manifest.json").read_text())["format_version"] == 2
+    assert json.loads((out / "manifest.json").read_text())["format_version"] == 3
     np.load(out / "box_affine-00000.npy", mmap_mode="r+")[2] += 9
     assert run(capsys, "inspect", out, "--verify").code == 1
     assert vidpack.convert(films[0], out, repair=True, **MACHINE).videos_repaired == 1

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,7 +16,7 @@ from vidpack.recipe.recipe import BaseRecipe, Recipe, clip_shape
 from vidpack.recipe.resolve import stored_recipe
 from vidpack.storage import Location
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 """The version that is written. Earlier ones are still read."""
 
 Columns = dict[str, NDArray[Any]]
@@ -54,6 +54,8 @@ class Header:
     """Whether its ledger may hold kept values, in `extra`."""
     has_boxes: bool = False
     """Whether its segments are centred, and have annotated boxes in their `extra`."""
+    version: int = field(default=FORMAT_VERSION, compare=False)
+    """The format version that it was read with."""
 
     @property
     def schema(self) -> dict[str, "RowArray"]:
@@ -86,7 +88,7 @@ def stored_header(
         )
     layout |= {"has_extra": "extra" in attributes, "has_boxes": "boxes" in attributes}
     recipe, classes = parse_recipe(attributes["recipe"]), tuple(attributes["classes"])
-    return Header(format, recipe, classes, **layout)
+    return Header(format, recipe, classes, version=version, **layout)
 
 
 class RowArray(NamedTuple):

@@ -3,13 +3,14 @@
 import contextlib
 import uuid
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 from pathlib import Path
 
 from vidpack.dataset.added_arrays import alignment_warning, require_aligned
 from vidpack.dataset.files import PRIVATE, replace_files
 from vidpack.dataset.formats import STORES, open_store
 from vidpack.dataset.ledger import FAILED, LEDGER, Entry, Ledger, Origin, read_origin, write_origin
-from vidpack.dataset.schema import Header, ledger_columns
+from vidpack.dataset.schema import FORMAT_VERSION, Header, ledger_columns
 from vidpack.dataset.staging import StagedRows, Staging, join_rows
 from vidpack.dataset.store import CHECKSUMS, Store
 from vidpack.dataset.swap import LOCK, LockedFolder, remove
@@ -129,8 +130,9 @@ class Writer:
         if self.spares_old_dataset:
             self.store.header, self.origin = header, origin
             return
-        if header != self.store.header:
-            self.store.header = header
+        # The version goes first, or an older release would take the new origin for damage.
+        if header != self.store.header or self.store.header.version < FORMAT_VERSION:
+            self.store.header = replace(header, version=FORMAT_VERSION)
             self.store.write_header()
         if origin != self.origin:
             self.origin = origin

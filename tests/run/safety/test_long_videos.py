@@ -193,9 +193,6 @@ def test_snap_takes_the_same_keyframes_however_the_video_is_read(video, out, tmp
     (batch,) = vidpack.clips(video.parent, batch=3, **options)
     assert shown(batch.clips) == [info.frames.tolist() for info in batch.info] == expected
     assert vidpack.convert(video.parent, out).recipe.snap == 1
-    assert (
-        json.loads((out / "zarr.json").read_text())["attributes"]["vidpack"]["format_version"] == 2
-    )
 
 
 def test_snap_finds_keyframes_of_each_codec_and_past_damage(video, out):

@@ -257,9 +257,9 @@ def test_another_recipe_is_refused_with_both_values(made):
 
 def test_a_newer_format_is_refused(made):
     marker = made.out / ("zarr.json" if made.options["format"] == "zarr" else "manifest.json")
-    marker.write_text(marker.read_text().replace('"format_version": 2', '"format_version": 3'))
+    marker.write_text(marker.read_text().replace('"format_version": 3', '"format_version": 4'))
     before = tree(made.out)
-    with pytest.raises(vidpack.DatasetError, match=r"format_version 3.*upgrade"):
+    with pytest.raises(vidpack.DatasetError, match=r"format_version 4.*upgrade"):
         made.convert()
     assert tree(made.out) == before
 
