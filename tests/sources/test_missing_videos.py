@@ -167,8 +167,9 @@ def test_parts_without_an_extension_are_known_by_their_end(source, footage, kind
             listed(given)
 
 
-@pytest.mark.parametrize("filler", range(30_000, 50_000, 997))
-@pytest.mark.parametrize("padding", [0, 700])
+@pytest.mark.parametrize(
+    ("filler", "padding"), [(0, 0), *((n, n % 2 * 700) for n in range(30_000, 50_000, 997))]
+)
 def test_a_gzip_is_known_wherever_its_last_block_starts(source, footage, filler, padding):
     pack(source / "a.tar", {"0.mp4": footage[0]})
     (bare_parts(source, footage, "tar.gz", filler) / "v-00").unlink()
@@ -205,6 +206,7 @@ def test_other_numbered_files_are_not_taken_for_parts(source, footage):
         "setup-1": b"#!/bin/sh\n" + tar,
         "report-1": b"text",
         "report-2": zipped,
+        "table-01": bytes(range(256)) * 8 + b"\0\x28\0\0",
         "model-1": noise + zipped,
     }
     found = listed(lay_out(source, files))

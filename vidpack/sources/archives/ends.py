@@ -10,7 +10,7 @@ import struct
 import zlib
 from typing import BinaryIO
 
-from vidpack.sources.archives.tar import BLOCK, is_tar, member_size
+from vidpack.sources.archives.tar import BLOCK, USUAL_RECORD, is_tar, member_size
 
 _TAIL_BYTES = 2**19
 _MOST_BYTES_SEARCHED = 2**28
@@ -22,7 +22,7 @@ _ZIP_END = struct.Struct("<12xIIH")
 _BZIP2_END = f"{0x177245385090:048b}"
 # A gzip ends in the tar's size, a multiple of 512, of which any last zeros are stripped here.
 _GZIP_END = re.compile(b"\0[%b].{0,2}\\Z" % re.escape(bytes(range(0, 256, 2))), re.DOTALL)
-_GZIP_END_BYTES = 8
+_GZIP_END_BYTES, _FEWEST_RANDOM_BYTES = 8, 256
 # The first byte of a deflate block whose own codes include the longest match, as zeros need.
 _LONG_BLOCK = re.compile(rb"[\xec\xed]")
 _MOST_SHORT_BLOCK_BYTES, _FIXED_CODES, _WINDOW = 2048, 1, bytes(2**15)
@@ -44,6 +44,7 @@ def ends_an_archive(stream: BinaryIO) -> bool:
         or _ends_xz(tail[:used])
         or _ends_bzip2(tail[:used])
         or _ends_gzipped_tar(tail[:used])
+        or (size < _TAIL_BYTES and _ends_small_gzipped_tar(tail))
         or (tail.endswith(_TAR_END) and _ends_tar(stream, size, size - len(tail) + used))
     )
 
@@ -81,6 +82,17 @@ def _ends_gzipped_tar(tail: bytes) -> bool:
         if any(_inflates_to_tar_end(data[start:]) for start in starts):
             return True
     return False
+
+
+def _ends_small_gzipped_tar(rest: bytes) -> bool:
+    """Even the last block's start may be lost, which leaves only the size of the tar.
+
+    Bytes that don't compress are near random, and one such file in ten million ends in such a size.
+    """
+    sizes = range(USUAL_RECORD, 8 * _TAIL_BYTES, USUAL_RECORD)
+    stated = int.from_bytes(rest[-4:], "little")
+    is_size = stated in sizes and _FEWEST_RANDOM_BYTES <= len(rest) < stated
+    return is_size and len(zlib.compress(rest)) > 0.9 * len(rest)
 
 
 def _inflates_to_tar_end(data: memoryview) -> bool:

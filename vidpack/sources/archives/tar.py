@@ -37,7 +37,7 @@ PADDED = "it ends in zeros where the dataset has more of it: get it again"
 BLOCK = 512
 _ZEROS = bytes(BLOCK)
 _MOST_HEADER_BYTES = 4 * 2**20
-_END_MARK, _USUAL_RECORD = 2 * BLOCK, 20 * BLOCK
+_END_MARK, USUAL_RECORD = 2 * BLOCK, 20 * BLOCK
 # Any number of zeros is the padding of some record size, so only usual sizes count as padding.
 _ROUND_NUMBERS = (digit * unit for digit in range(1, 11) for unit in (1000, 10_000))
 _OTHER_RECORDS = [blocks * BLOCK for blocks in (126, *_ROUND_NUMBERS, *(2**n for n in range(19)))]
@@ -142,7 +142,7 @@ def _require_end(used: int, zeros: int, *, is_last: bool) -> None:
     def fills(record: int) -> bool:
         return zeros == _END_MARK + -(used + _END_MARK) % record
 
-    if fills(_USUAL_RECORD) or (is_last and zeros <= _END_MARK):
+    if fills(USUAL_RECORD) or (is_last and zeros <= _END_MARK):
         return
     if not is_last:
         raise Cut("it goes on after zeros: get it again, or if it joins tars, give each on its own")
