@@ -22,5 +22,8 @@ use_environment() {
     echo "installing vidpack${extras:+[$extras]} into $venv" >&2
     "$venv/bin/python" -m pip install --quiet --disable-pip-version-check \
         --editable "$root${extras:+[$extras]}"
+    # Without this, Python run from the folder above takes a clone named vidpack for the package.
+    packages=$("$venv/bin/python" -c 'import sysconfig; print(sysconfig.get_path("purelib"))')
+    printf '%s\n' "$root" > "$packages/vidpack-clone.pth"
     PATH="$venv/bin:$PATH"
 }
