@@ -119,8 +119,8 @@ class RunOptions(LabelOptions):
         (),
         Kind(_kinds, "videos, frames or archives, with commas between", "KIND,..."),
         VIDEOS,
-        "What counts as a video: videos, frames (folders of numbered images), archives (tar and "
-        "zip). By default videos, or what INPUT holds if it has none.",
+        "What counts as a video: videos, frames (folders of numbered images), archives (tar, "
+        "zip, Parquet). By default videos, or what INPUT holds if it has none.",
         remembered=Remembered(list),
     )
     frame_rate: Fraction | None = option(

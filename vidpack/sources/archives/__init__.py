@@ -1,1 +1,1 @@
-"""Videos inside tar and zip files."""
+"""Videos inside tar, zip and Parquet files."""
