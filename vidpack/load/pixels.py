@@ -16,9 +16,6 @@ from vidpack.transform.pixels.cpu import finish_clip
 from vidpack.transform.pixels.cuda import PixelLaunch, pixel_kernels
 from vidpack.transform.pixels.target import ClipFormat
 
-# One thread draws the next batch's changes while the other waits for the GPU.
-_GPU_THREADS = 2
-
 
 class BackEnd(Protocol):
     def run(
@@ -76,7 +73,7 @@ class PixelStage:
         self._finisher, self._parts = finisher, workers if gpu is None else 1
         self._memory = BatchMemory(target.shape, target.stored_type, batch, gpu)
         self._threads: ChunkThreads[BackEnd] = ChunkThreads(
-            lambda: open_back_end(target, gpu), workers if gpu is None else _GPU_THREADS, pause
+            lambda: open_back_end(target, gpu), self._parts, pause
         )
 
     def start(self, batch: PendingBatch) -> PendingBatch:

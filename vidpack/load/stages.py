@@ -77,8 +77,8 @@ def load_batches(
     try:
         batches = allocate(start())
         if pixels:
-            # Two more batches are rendered meanwhile, so the fillers never wait for this stage.
-            batches = map(pixels.start, _ahead(batches, lambda: 3))
+            # One more batch is rendered meanwhile, so that the fillers never wait for this stage.
+            batches = map(pixels.start, _ahead(batches, lambda: 2))
         for batch in pace.watch(_ahead(batches, lambda: pace.allocated)):
             yield finish_batch(batch, feed.classes, finisher.relabelled)
     except UnwantedError:
