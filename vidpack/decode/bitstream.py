@@ -68,10 +68,17 @@ def unit_spans(
             yield start, stop
 
 
+def units_of(data: bytes, length_bytes: int) -> list[bytes]:
+    """The NAL units of a whole packet. Most packets hold only one, which is found quickly."""
+    if length_bytes and 0 < int.from_bytes(data[:length_bytes]) == len(data) - length_bytes:
+        return [data[length_bytes:]]
+    return [data[start:stop] for start, stop in unit_spans(data, length_bytes)]
+
+
 def parse_extradata(codec: str, data: bytes) -> tuple[int, list[bytes]]:
     """The width of the stream's NAL length fields, and the units that the header holds."""
     if not data or data.startswith((START_CODE, b"\x00" + START_CODE)):
-        return 0, [data[start:stop] for start, stop in unit_spans(data, 0)]
+        return 0, units_of(data, 0)
     position = 4 if codec == "h264" else 21
 
     def take(count: int) -> bytes:

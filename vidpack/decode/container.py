@@ -184,7 +184,7 @@ class Container(contextlib.ExitStack):
                 self.damage = CUT_SHORT if is_cut else _CORRUPT
             self.damage = fault or self.damage
             for packet in read:
-                if packet.has_sidedata("encryption_info"):
+                if has_side_data(packet, "encryption_info"):
                     raise VideoError(ENCRYPTED)
                 if packet.size:
                     yield packet
@@ -268,6 +268,11 @@ def packet_of(data: bytes, pts: int) -> Packet:
     packet.update(data)
     packet.pts = pts
     return packet
+
+
+def has_side_data(packet: Packet, kind: str) -> bool:
+    # Few packets have any, and PyAV is slow to look up a kind by its name.
+    return next(packet.iter_sidedata(), None) is not None and packet.has_sidedata(kind)
 
 
 def fraction(ratio: Any) -> Fraction | None:

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vidpack.decode.bitstream import Malformed, Unplannable
-from vidpack.decode.container import CUT_SHORT, Container, Packet
+from vidpack.decode.container import CUT_SHORT, Container, Packet, has_side_data
 from vidpack.decode.damage import HOLE, Demuxed, has_hole, incompleteness
 from vidpack.decode.syntax import NotOneFrameAPacket, Role, Syntax, syntax_of
 from vidpack.file import Tick
@@ -68,7 +68,7 @@ class Index:
 def _classify(packet: Packet, syntax: Syntax, extradata: bytes) -> tuple[Role, int]:
     if packet.is_corrupt:
         raise Unplannable("a packet is corrupt")
-    is_new = packet.has_sidedata("new_extradata")
+    is_new = has_side_data(packet, "new_extradata")
     if is_new and bytes(packet.get_sidedata("new_extradata")) != extradata:
         raise Unplannable("the codec header changes")
     return syntax.classify(bytes(packet), packet.is_keyframe)

@@ -11,6 +11,7 @@ from vidpack.decode.bitstream import (
     h264_sequence,
     parse_extradata,
     unit_spans,
+    units_of,
     vp9_frame_starts,
 )
 
@@ -153,12 +154,12 @@ class _NalSyntax(Syntax, ABC):
 
     def classify(self, data: bytes, is_keyframe: bool) -> tuple[Role, int]:
         pictures = []
-        for start, stop in unit_spans(data, self._length_bytes):
-            if data[start] not in self._slices:
-                self._note_other(data[start:stop])
-            elif stop - start < 3:
+        for unit in units_of(data, self._length_bytes):
+            if unit[0] not in self._slices:
+                self._note_other(unit)
+            elif len(unit) < 3:
                 raise Unplannable("a slice is cut short")
-            elif picture := self._picture(data[start : start + 3]):
+            elif picture := self._picture(unit):
                 pictures.append(picture)
         self._is_first_packet = False
         if len(pictures) != 1:
@@ -179,7 +180,7 @@ class _NalSyntax(Syntax, ABC):
             self._note_other(head[start:stop])
 
     def standalone(self, data: bytes, *, starts_run: bool) -> bytes:
-        units = [data[start:stop] for start, stop in unit_spans(data, self._length_bytes)]
+        units = units_of(data, self._length_bytes)
         return START_CODE.join([b"\x00", *(self._parameters if starts_run else ()), *units])
 
     def _note_parameters(self, unit: bytes, *, is_sequence: bool) -> None:
