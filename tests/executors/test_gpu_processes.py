@@ -138,6 +138,13 @@ def test_a_full_gpu_shrinks_the_batch(convert, undisturbed, tmp_path):
     assert array_bytes(tmp_path) == undisturbed
 
 
+def test_memory_that_cannot_be_pinned_gives_the_same_clips(convert, undisturbed, tmp_path):
+    run = convert(tmp_path, no_pinning=1)
+    assert run.returncode == 0
+    assert "memory can't be pinned" in run.stderr
+    assert array_bytes(tmp_path) == undisturbed
+
+
 def test_a_gpu_with_no_room_at_all_is_an_error(convert, tmp_path):
     run = convert(tmp_path, memory=100)
     assert run.returncode == 1

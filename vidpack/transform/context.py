@@ -65,6 +65,15 @@ def on_gpu(number: int) -> Iterator[None]:
         call_driver("cuCtxPopCurrent_v2", ctypes.byref(ctypes.c_void_p()))
 
 
+def pin(address: int, count: int) -> bool:
+    """Pins host memory for the current GPU, which speeds up copies. Returns whether it could."""
+    return not driver().cuMemHostRegister_v2(ctypes.c_void_p(address), ctypes.c_size_t(count), 0)
+
+
+def unpin(address: int) -> None:
+    call_driver("cuMemHostUnregister", ctypes.c_void_p(address))
+
+
 def _swap_capture_mode(mode: int) -> int:
     swapped = ctypes.c_int(mode)
     call_driver("cuThreadExchangeStreamCaptureMode", ctypes.byref(swapped))

@@ -77,12 +77,6 @@ class BatchLauncher:
         self._slots: PinnedSlots | None = None
         self._staging: NDArray[np.uint8] = np.empty(0, np.uint8)
 
-    def pin(self, buffer: NDArray[np.uint8]) -> None:
-        self._cupy.cuda.runtime.hostRegister(buffer.ctypes.data, buffer.nbytes, 0)
-
-    def unpin(self, buffer: NDArray[np.uint8]) -> None:
-        self._cupy.cuda.runtime.hostUnregister(buffer.ctypes.data)
-
     def follow(self, event: Any) -> None:
         """Makes the stream's later work wait for a CUDA event, unless that is None."""
         if event is not None:

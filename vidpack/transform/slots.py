@@ -1,7 +1,6 @@
 """Shared memory with a slot for each clip, as a process that holds a GPU sees it."""
 
 import contextlib
-import ctypes
 import mmap
 import os
 import threading
@@ -11,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vidpack.errors import DeviceError
-from vidpack.transform.context import call_driver, on_gpu
+from vidpack.transform.context import on_gpu, pin, unpin
 
 
 class PinnedSlots:
@@ -31,7 +30,7 @@ class PinnedSlots:
         address = self._start + slot * self._slot_bytes
         with self._lock:
             if address not in self._is_pinned:
-                self._is_pinned[address] = _pin(address, self._slot_bytes)
+                self._is_pinned[address] = pin(address, self._slot_bytes)
                 self.has_failed |= not self._is_pinned[address]
         return address
 
@@ -49,16 +48,9 @@ def pinned_slots(descriptor: int, slot_bytes: int, device: int) -> PinnedSlots:
     return slots
 
 
-def _pin(address: int, count: int) -> bool:
-    with contextlib.suppress(DeviceError):
-        call_driver("cuMemHostRegister_v2", ctypes.c_void_p(address), ctypes.c_size_t(count), 0)
-        return True
-    return False
-
-
 def _unpin(pid: int, device: int, memory: NDArray[np.uint8], is_pinned: dict[int, bool]) -> None:
     """It holds `memory`, which must stay mapped until it is unpinned."""
     if pid == os.getpid():
         with contextlib.suppress(DeviceError), on_gpu(device):
             for address in filter(is_pinned.get, is_pinned):
-                call_driver("cuMemHostUnregister", ctypes.c_void_p(address))
+                unpin(address)

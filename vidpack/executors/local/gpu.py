@@ -19,7 +19,7 @@ from typing import TYPE_CHECKING, Any
 from vidpack.children import Channel
 from vidpack.errors import DeviceError, PeerGone
 from vidpack.executors.devices import Unusable, open_gpu, start_gpu, visible_gpus
-from vidpack.transform.context import use_gpu
+from vidpack.transform.context import pin, unpin, use_gpu
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -129,12 +129,9 @@ def serve_worker(channel: Channel, device: int, decoders: "DecoderPool") -> None
         memory = mmap.mmap(descriptor, size, mmap.MAP_SHARED | mmap.MAP_POPULATE)
         os.close(descriptor)
         buffer = np.frombuffer(memory, np.uint8)
-        try:
-            cuda.pin(buffer)
-        except RuntimeError:
-            return False
-        pinned.callback(cuda.unpin, buffer)
-        return True
+        if is_pinned := pin(buffer.ctypes.data, size):
+            pinned.callback(unpin, buffer.ctypes.data)
+        return is_pinned
 
     def decode(setup: Setup | None, packets: list[RawPacket | None], keep: set[int]) -> Any:
         if setup:
