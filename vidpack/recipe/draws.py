@@ -52,11 +52,10 @@ class Draws:
         self, purpose: str, path: str, view: Sequence[int], repeat: int, count: int
     ) -> NDArray[np.float64]:
         """`count` numbers from 0 up to 1."""
-        words = random_bytes(purpose, self.seed, self.epoch, path, (*view, repeat), 4 * count)
-        return np.frombuffer(words, "<u4").astype(np.float64) * _WORD_SHARE
+        return np.fromiter(self.streams(path, view, repeat)(purpose, count), np.float64, count)
 
     def streams(self, path: str, view: Sequence[int], repeat: int) -> Shares:
-        """The same numbers without NumPy, which is slow for so few."""
+        """A clip's `shares` for any purpose, without NumPy, which is slow for so few."""
         numbers = *view, repeat
 
         def shares(purpose: str, count: int) -> Iterator[float]:
