@@ -295,6 +295,39 @@ def test_a_bad_jpeg_is_named(device, jpeg, message):
     assert refusal.value.offset == len(good[0][0])
 
 
+@pytest.mark.parametrize(("rows", "height"), [(1, 16), (16, 16), (17, 32), (49, 50), (50, 50)])
+def test_decoding_stops_after_the_blocks_that_are_needed(rows, height):
+    data = np.frombuffer(jpeg := noise(TALL), np.uint8)
+    top = JpegDecoder().decode(data, 0, len(data), TALL, rows).planes
+    assert [len(plane) for plane in top] == [height, height // 2, height // 2]
+    for part, whole in zip(top, decoded("cpu", jpeg, TALL).planes, strict=True):
+        assert np.array_equal(part, whole[: len(part)])
+
+
+def test_a_jpeg_with_another_header_is_decoded_whole():
+    jpeg = noise(TALL)
+    data = np.frombuffer(jpeg[:2] + b"\xff\xfe\x00\x04hi" + jpeg[2:], np.uint8)
+    luma = JpegDecoder().decode(data, 0, len(data), TALL, 1).planes[0]
+    assert np.array_equal(luma, decoded("cpu", jpeg, TALL).planes[0])
+
+
+def test_a_shared_jpeg_is_decoded_once_and_as_far_as_any_crop_needs(monkeypatch):
+    first, second = frames_of(*[jpeg_format(96, 16)] * 2)
+    clips = [([first, first], Framing(0)), ([first, second], Framing(1))]
+    options, heights, decode = {"size": 16, "crops": 3}, [], JpegDecoder.decode
+
+    def noted(*given):
+        heights.append(len((picture := decode(*given)).planes[0]))
+        return picture
+
+    monkeypatch.setattr(JpegDecoder, "decode", noted)
+    batch, _ = run("cpu", clips, options)
+    assert heights == [64, 64]
+    monkeypatch.setattr(renderers, "rows_read", lambda view: view.format.height)
+    assert np.array_equal(batch, run("cpu", clips, options)[0])
+    assert heights[2:] == [96, 96]
+
+
 def test_renderers_on_threads_agree_and_leave_blas_as_it_was():
     clips = [(frames_of(WIDE, WIDE), framing) for framing in framings()]
     with threadpool_limits(2, "blas"), ThreadPoolExecutor(4) as threads:

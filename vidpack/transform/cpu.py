@@ -9,7 +9,7 @@ import functools
 import math
 import os
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -72,8 +72,8 @@ class CpuRenderer:
             self.render_into(frames, [picture], view)
             yield Rendered(frames)
 
-    def render_into(self, frames: NDArray[Any], pictures: Sequence[Picture], view: View) -> None:
-        """Makes `frames[i]`, which may have any strides, from `pictures[i]`."""
+    def render_into(self, frames: NDArray[Any], pictures: Iterable[Picture], view: View) -> None:
+        """Makes the frames, which may have any strides. It takes the pictures one at a time."""
         recipe = view.recipe
         if recipe.layout == "thwc":
             frames = frames.transpose(0, 3, 1, 2)
@@ -92,7 +92,7 @@ class CpuRenderer:
             self._scale(frames, pictures, view, view.sampling)
 
     def _scale(
-        self, frames: NDArray[Any], pictures: Sequence[Picture], view: View, scaling: Scaling
+        self, frames: NDArray[Any], pictures: Iterable[Picture], view: View, scaling: Scaling
     ) -> None:
         """Makes (pictures, channels, rows, columns) frames that the picture covers completely."""
         if view not in self._plans:
@@ -207,6 +207,14 @@ class CpuRenderer:
             np.add(values.reshape(out.shape), to_output[:, -1:, None], out=out)
 
 
+def rows_read(view: View) -> int:
+    """How many of a picture's stored rows, from the top, `CpuRenderer` needs for the view."""
+    if not isinstance(view.sampling, Scaling):
+        return view.format.height
+    first, others = view.sampling.rows
+    return max(first.reach()[1], others.reach()[1] << view.format.layout.shifts(1)[0])
+
+
 class _OneBlasThread:
     """A context in which BLAS starts no threads of its own.
 
@@ -282,7 +290,7 @@ class _Gather(NamedTuple):
     weights: Levels
 
 
-def _warp_components(pictures: Sequence[Picture], view: View) -> Iterator[tuple[Levels, Levels]]:
+def _warp_components(pictures: Iterable[Picture], view: View) -> Iterator[tuple[Levels, Levels]]:
     """Each component's weighted sum at every output pixel, and the weight inside the picture."""
     assert isinstance(view.sampling, Warp)
     pixel_count = view.recipe.size[0] * view.recipe.size[1]

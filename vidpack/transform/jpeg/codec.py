@@ -11,6 +11,8 @@ from vidpack.recipe.picture import PictureFormat
 from vidpack.recipe.timeline import Integers
 from vidpack.transform.picture import Picture
 
+BLOCK = 16
+"""A 4:2:0 JPEG is coded in squares of this side."""
 FRAME_AT, SIZE_AT, SCAN_HEADER_AT, SCAN_AT = 158, 163, 609, 623
 """Where `encode_jpeg` puts the frame header, the size in it, the scan header and the scan."""
 # The header bytes that `encode_jpeg` writes, and their offsets. They say baseline, 8 bits, the size
@@ -76,12 +78,23 @@ class JpegDecoder:
         self._decoder.options = {"err_detect": "explode"}
 
     def decode(
-        self, data: NDArray[np.uint8], offset: int, length: int, picture: PictureFormat
+        self,
+        data: NDArray[np.uint8],
+        offset: int,
+        length: int,
+        picture: PictureFormat,
+        rows: int | None = None,
     ) -> Picture:
-        """Decodes the JPEG at `offset` in `data`. Raises JpegError unless it matches `picture`."""
+        """Decodes the JPEG at `offset` in `data`. Raises JpegError unless it matches `picture`.
+
+        If only the first `rows` are needed, the planes may end anywhere after those.
+        """
+        height, width = picture.height, picture.width
         # FFmpeg reads a little past a packet's end, and only the packets that it makes are padded.
         packet = self._av.Packet(length)
         packet.update(data[offset : offset + length])
+        if rows and rows < height:
+            height = _shorten(memoryview(packet), height, rows)
         try:
             (frame,) = self._decoder.decode(packet)
         except MemoryError:
@@ -93,9 +106,21 @@ class JpegDecoder:
             np.ndarray((plane.height, plane.width), np.uint8, plane, 0, (plane.line_size, 1))
             for plane in frame.planes
         )
-        height, width = picture.height, picture.width
         chroma = -(-height // 2), -(-width // 2)
         if [plane.shape for plane in planes] != [(height, width), chroma, chroma]:
             found = f"{frame.width}x{frame.height} {frame.format.name}"
             raise JpegError(f"a JPEG is {found}, not {width}x{height} 4:2:0", offset)
         return Picture(picture, planes)
+
+
+def _shorten(jpeg: memoryview, height: int, rows: int) -> int:
+    """Lowers the height in a usual header, so that a decoder stops early. Returns the new height.
+
+    The rows that remain have the same samples, since each block is decoded without those below.
+    """
+    if jpeg[FRAME_AT : SIZE_AT + 2] != _HEADER[: SIZE_AT - FRAME_AT].tobytes() + height.to_bytes(2):
+        return height
+    # Whole blocks cost no more, and FFmpeg sets its buffers up anew for each change of height.
+    shorter = min(rows + -rows % BLOCK, height)
+    jpeg[SIZE_AT : SIZE_AT + 2] = shorter.to_bytes(2)
+    return shorter

@@ -15,13 +15,14 @@ from vidpack.recipe.timeline import Integers
 from vidpack.transform.batch import KernelCall
 from vidpack.transform.clips import ClipDescriber, ClipLaunch
 from vidpack.transform.context import use_gpu
-from vidpack.transform.cpu import CpuRenderer, one_blas_thread
+from vidpack.transform.cpu import CpuRenderer, one_blas_thread, rows_read
 from vidpack.transform.cuda import BatchLauncher, enqueue, frame_kernel, gpu_memory
 from vidpack.transform.descriptors import align
-from vidpack.transform.jpeg.codec import JpegDecoder, check_jpegs, encode_jpeg
+from vidpack.transform.jpeg.codec import BLOCK, JpegDecoder, check_jpegs, encode_jpeg
 from vidpack.transform.jpeg.nvjpeg import Handle, Nvjpeg, Sizes, describe_images
-from vidpack.transform.jpeg.strips import BLOCK, Strips, join_jpegs
-from vidpack.transform.view import make_view
+from vidpack.transform.jpeg.strips import Strips, join_jpegs
+from vidpack.transform.picture import Picture
+from vidpack.transform.view import View, make_view
 
 # A turn is one call of nvJPEG. These limits on it bound the GPU memory that a renderer holds.
 _MOST_PICTURES_A_TURN, _MOST_PLANE_BYTES = 256, 128 * 2**20
@@ -71,6 +72,35 @@ def _checked_frames(recipe: Recipe, data: NDArray[np.uint8], clips: Sequence[Jpe
     return _Frames(offsets, lengths, sizes, view_of, views, runs)
 
 
+class _Pictures:
+    """Decodes each JPEG just before its first use, so that it is rendered from the core's cache.
+
+    The crops of one clip share its pictures, so a picture is kept until its last use.
+    """
+
+    def __init__(
+        self, decoder: JpegDecoder, data: NDArray[np.uint8], frames: _Frames, views: list[View]
+    ) -> None:
+        self._decoder, self._data = decoder, data
+        self._jpegs = list(zip(frames.offsets.tolist(), frames.lengths.tolist(), strict=True))
+        self._formats = [frames.views[n][0] for n in frames.view_of.tolist()]
+        self._last_use = {jpeg: frame for frame, jpeg in enumerate(self._jpegs)}
+        self._rows = dict.fromkeys(self._jpegs, 0)
+        rows = np.repeat([rows_read(view) for view in views], frames.runs).tolist()
+        for jpeg, count in zip(self._jpegs, rows, strict=True):
+            self._rows[jpeg] = max(self._rows[jpeg], count)
+        self._kept: dict[tuple[int, int], Picture] = {}
+
+    def take(self, frame: int) -> Picture:
+        jpeg = self._jpegs[frame]
+        picture = self._kept.pop(jpeg, None) or self._decoder.decode(
+            self._data, *jpeg, self._formats[frame], self._rows[jpeg]
+        )
+        if frame < self._last_use[jpeg]:
+            self._kept[jpeg] = picture
+        return picture
+
+
 class CpuJpegRenderer:
     def __init__(self, recipe: Recipe) -> None:
         self._recipe = recipe
@@ -82,24 +112,17 @@ class CpuJpegRenderer:
         """Fills the first rows of the batch `out`, and returns (clips, seq, 2, 3) affines."""
         recipe = self._recipe
         frames = _checked_frames(recipe, data, clips)
-        jpegs = list(zip(frames.offsets.tolist(), frames.lengths.tolist(), strict=True))
+        views = [make_view(recipe, *each) for each in frames.views]
+        pictures = _Pictures(self._decoder, data, frames, views)
         by_time = out.swapaxes(1, 2) if recipe.layout == "cthw" else out
         affines = np.empty((len(clips), recipe.seq, 2, 3), np.float32)
-        decoded: dict[tuple[int, int], Any] = {}
         first = 0
         with one_blas_thread:
-            for (picture, framing), count in zip(frames.views, frames.runs, strict=True):
-                run = jpegs[first : first + count]
-                # The crops of one clip follow each other, and share its pictures.
-                decoded = {
-                    jpeg: decoded.get(jpeg) or self._decoder.decode(data, *jpeg, picture)
-                    for jpeg in dict.fromkeys(run)
-                }
-                view = make_view(recipe, picture, framing)
+            for view, count in zip(views, frames.runs, strict=True):
                 clip, step = divmod(first, recipe.seq)
                 steps = slice(step, step + count)
-                pictures = [decoded[jpeg] for jpeg in run]
-                self._renderer.render_into(by_time[clip, steps], pictures, view)
+                run = map(pictures.take, range(first, first + count))
+                self._renderer.render_into(by_time[clip, steps], run, view)
                 affines[clip, steps] = view.matrix
                 first += count
         return affines

@@ -13,10 +13,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vidpack.recipe.timeline import Integers
-from vidpack.transform.jpeg.codec import FRAME_AT, SCAN_AT, SCAN_HEADER_AT, SIZE_AT
+from vidpack.transform.jpeg.codec import BLOCK, FRAME_AT, SCAN_AT, SCAN_HEADER_AT, SIZE_AT
 
-BLOCK = 16
-"""A 4:2:0 JPEG is coded in squares of this side."""
 _MOST_PICTURES, _MOST_ROWS = 8, 8192
 _LONGEST_RESTART_INTERVAL = 2**16 - 1
 _BASELINE, _START_OF_SCAN, _RESTART_INTERVAL, _END = b"\xff\xc0", b"\xff\xda", 0xFFDD, b"\xff\xd9"
