@@ -26,6 +26,8 @@ from vidpack.transform.context import use_gpu
 _SECONDS_BEFORE_NVDEC = 1
 _SECONDS_BETWEEN_LOOKS = 0.05
 _ENDING_SECONDS = 10
+# What one such process and its workers take, when they load small videos at full speed.
+_CORES_AN_NVDEC_PROCESS = 1.4
 # The model can hold up a launch for as long as it waits for another rank.
 _MOST_LAUNCH_SECONDS = 1800
 
@@ -152,7 +154,9 @@ class LoadingPool(LocalPool):
         elif is_behind and self._nvdec_pipelines_started == len(extras) == 1:
             stages = [worker.pulse.stage for worker in extras[0].workers if worker.task]
             if len(stages) == main.gpu.streams_a_process and Stage.NVDEC in stages:
-                count = min(main.gpu.nvdec_processes, self._cores // 2) - 1
+                count = (
+                    min(main.gpu.nvdec_processes, int(self._cores / _CORES_AN_NVDEC_PROCESS)) - 1
+                )
         for _ in range(count):
             self._nvdec_pipelines_started += 1
             extra = Pipeline(main.device, self._settings, self._inherited, is_nvdec_only=True)

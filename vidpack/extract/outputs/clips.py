@@ -15,6 +15,8 @@ from vidpack.recipe.resolve import require_one_shape, resolve_recipe
 class ClipOutput(Output[Recipe]):
     noun = "dataset"
     default_format = DEFAULT_FORMAT
+    # NVDEC's workers only copy these rows to files, which leaves more cores to software.
+    streams_a_core = 10
 
     @classmethod
     def resolve(cls, *layers: Mapping[str, Any]) -> Recipe:
