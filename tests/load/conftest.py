@@ -31,6 +31,7 @@ def own_nvjpeg():
 def with_helpers(monkeypatch):
     """However small an epoch is."""
     for name in (
+        "_FEWEST_BATCHES_A_HELPER_TO_SHARE",
         "_FEWEST_CPU_HELPERS",
         "_FEWEST_FRAMES_A_CPU_HELPER",
         "_FEWEST_FRAMES_FOR_GPU_HELPERS",

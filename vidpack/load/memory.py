@@ -1,6 +1,7 @@
 """The memory of batches, on the host or on a GPU."""
 
 import contextlib
+import itertools
 import math
 import weakref
 from collections import deque
@@ -13,8 +14,12 @@ from numpy.typing import DTypeLike
 from vidpack.errors import DeviceError
 from vidpack.executors import devices
 from vidpack.load.buffer import BatchBuffer, SeparateClips, StackedClips
+from vidpack.load.shared_blocks import SharedBlock
 from vidpack.transform.context import on_gpu
 from vidpack.transform.cuda import import_cupy
+
+# Each takes two descriptors, and helpers keep it until the epoch ends. Further blocks are private.
+_MOST_SHARED_BLOCKS = 12
 
 
 class _GpuBlock:
@@ -75,15 +80,18 @@ class BatchMemory:
         gpu: int | None,
         *,
         is_private: bool = False,
+        is_shared: bool = False,
         most_idle: int | None = None,
     ) -> None:
         """`shape` is a clip's. Private arrays stay in the loader, where no model reads them.
 
+        Shared arrays lie in a `SharedBlock`, unless the caller keeps very many.
         Memory that is dropped while `most_idle` arrays' memory is waiting for reuse is freed.
         """
         self._shape, self._dtype, self._gpu = shape, np.dtype(dtype), gpu
         self._bytes, self._is_private = batch * math.prod(shape) * self._dtype.itemsize, is_private
         self._free: deque[Any] = deque(maxlen=most_idle)
+        self._is_shared, self._host_blocks = is_shared, itertools.count()
         self._cupy: Any = None if gpu is None else import_cupy()
 
     def allocate(self, buffer: BatchBuffer) -> None:
@@ -98,9 +106,12 @@ class BatchMemory:
         except IndexError:
             used = None
         if self._gpu is None:
-            block = np.empty(self._bytes, np.uint8) if used is None else used
+            is_usable = used is not None and not (
+                isinstance(used, SharedBlock) and used.is_inherited
+            )
+            block = used if is_usable else self._new_host_block()
             # `flat` wraps a memoryview, so every view of it keeps `flat` itself alive.
-            flat = np.frombuffer(block.data, dtype, math.prod(shape))
+            flat = np.frombuffer(memoryview(block), dtype, math.prod(shape))
             self._reuse(block, after=flat)
             return StackedClips(flat.reshape(shape))
         cupy = self._cupy
@@ -115,6 +126,11 @@ class BatchMemory:
     def close(self) -> None:
         """An array that is still held stays valid, and frees its memory when it goes."""
         self._free = deque()
+
+    def _new_host_block(self) -> Any:
+        if self._is_shared and next(self._host_blocks) < _MOST_SHARED_BLOCKS:
+            return SharedBlock.of_size(self._bytes)
+        return np.empty(self._bytes, np.uint8)
 
     def _reuse(self, block: Any, after: object) -> None:
         weakref.finalize(after, _append, weakref.ref(self._free), block).atexit = False

@@ -50,7 +50,7 @@ def load_batches(
         return
     finisher = Finisher(feed.recipe, feed.classes, work.draws, bfloat16=bfloat16)
     pace = _Pace(work, feed.recipe)
-    memory, pixels = _memory_and_stage(finisher, feed.machine, work.batch_size, pace.pause)
+    memory, pixels = _memory_and_stage(finisher, feed.machine, work, pace.pause)
     threads = FillerThreads(work, finisher.rendered, pace.threads, pace.chunk_rows, pace.pause)
 
     def start() -> Iterator[PendingBatch]:
@@ -92,14 +92,18 @@ def load_batches(
 
 
 def _memory_and_stage(
-    finisher: Finisher, machine: Machine, batch: int, pause: Pause
+    finisher: Finisher, machine: Machine, work: Work, pause: Pause
 ) -> tuple[BatchMemory | ShapedMemory, PixelStage | ShapeStage | None]:
     """The memory that the fillers render into, and the stage that must follow them, if any."""
-    recipe, gpu = finisher.rendered, machine.gpu
+    recipe, gpu, batch = finisher.rendered, machine.gpu, work.batch_size
     if not recipe.has_one_shape:
         return ShapedMemory(gpu), ShapeStage(finisher, machine, pause)
     stage = PixelStage(finisher, machine, batch, pause) if finisher.changes_pixels else None
-    return BatchMemory(clip_shape(recipe), recipe.dtype, batch, gpu, is_private=bool(stage)), stage
+    shape, is_shared = clip_shape(recipe), work.shares_memory
+    memory = BatchMemory(
+        shape, recipe.dtype, batch, gpu, is_private=bool(stage), is_shared=is_shared
+    )
+    return memory, stage
 
 
 def _ahead(batches: Iterator[PendingBatch], count: Callable[[], int]) -> Iterator[PendingBatch]:
@@ -129,6 +133,8 @@ class _Pace:
         """The batches that have memory."""
         self.unallocated = -(-work.early_threads // chunks)
         """The further batches that are started, and have no memory yet."""
+        if work.shares_memory:
+            self.allocated, self.unallocated = self.allocated + self.unallocated, 0
         chunks_started = (self.allocated + self.unallocated) * chunks
         self.threads = min(threads + work.early_threads, chunks_started)
         self.pause = Pause()

@@ -54,6 +54,8 @@ _CPU_WORKERS_A_SPARE_HELPER, _CPU_FRAMES_A_CHUNK_WITH_SPARES = 8, 32
 # Helper processes pay off only with at least 3 workers and 256 frames for each, or on a GPU with
 # 4,096 frames in all. With less, threads are done before a process would have started.
 _FEWEST_CPU_HELPERS, _FEWEST_FRAMES_A_CPU_HELPER, _FEWEST_FRAMES_FOR_GPU_HELPERS = 3, 256, 4096
+# Rendering straight into shared batches saves a copy, but each helper must first map them all.
+_FEWEST_BATCHES_A_HELPER_TO_SHARE = 16
 
 
 class CacheFeed(Feed):
@@ -126,7 +128,7 @@ class CacheFeed(Feed):
         return SegmentPick(segment, pick.row - (segment and ends[segment - 1]), pick.repeat)
 
     def open_local_filler(self, recipe: Recipe) -> Filler:
-        return _CacheFiller(self, CachePools(), recipe, has_helper=False)
+        return _CacheFiller(self, CachePools(), recipe, has_helper=False, is_direct=True)
 
     @contextlib.contextmanager
     def epoch(self, share: Share) -> Iterator[Work]:
@@ -138,14 +140,19 @@ class CacheFeed(Feed):
         frames_a_chunk = on_cpu if gpu is None else _GPU_FRAMES_A_CHUNK
         # The crops and views of a clip share its pictures, which one chunk decodes only once.
         alike = share.draws.views * (1 if share.is_shuffled else recipe.crops)
+        is_long = rows >= helpers * share.batch_size * _FEWEST_BATCHES_A_HELPER_TO_SHARE
+        is_direct = gpu is None and (not helpers or (is_long and recipe.has_one_shape))
         yield Work(
             share.batches(),
             share.batch_size,
             share.draws,
-            functools.partial(_CacheFiller, self, pools, has_helper=helpers > 0),
+            functools.partial(
+                _CacheFiller, self, pools, has_helper=helpers > 0, is_direct=is_direct
+            ),
             most_chunk_rows=max(frames_a_chunk // recipe.seq, alike),
             threads=workers,
             early_threads=max(helpers - workers, 0),
+            shares_memory=is_direct and helpers > 0,
             abandon=pools.close,
             # On the CPU, starting afresh costs little beside the work itself.
             may_go_on=gpu is not None and recipe.has_one_shape,
@@ -249,8 +256,16 @@ class _CacheFiller:
     """With a helper process, the thread only passes chunks on, so it needs Python's lock little."""
 
     def __init__(
-        self, feed: CacheFeed, pools: CachePools, recipe: Recipe, *, has_helper: bool
+        self,
+        feed: CacheFeed,
+        pools: CachePools,
+        recipe: Recipe,
+        *,
+        has_helper: bool,
+        is_direct: bool,
     ) -> None:
+        """A direct filler waits for the batch's memory first, and has the CPU render into it."""
+        self._is_direct = is_direct
         self._feed, self._pools, self._recipe = feed, pools, recipe
         self._helper = pools.helpers.take() if has_helper else None
         for_gpu = feed.machine.gpu is not None
@@ -279,9 +294,10 @@ class _CacheFiller:
         feed, renderers = self._feed, self._pools.renderers
         videos = [feed.videos[pick.video] for pick in picks]
         chunk = Chunk(videos, list(map(feed.locate, picks)), draws, recipe)
-        prepared, data = self._preparer.prepare(chunk)
+        direct = buffer.wait().place(recipe, first_row, len(picks)) if self._is_direct else None
+        prepared, data = self._preparer.prepare(chunk, direct.array if direct else None)
         # The memory comes first. Otherwise batches that have none could hold all the renderers.
-        clips, _, free_after = buffer.wait().place(recipe, first_row, len(picks))
+        clips, _, free_after = direct or buffer.wait().place(recipe, first_row, len(picks))
         if prepared.plan:
             renderer = renderers.take()
             try:
@@ -290,7 +306,7 @@ class _CacheFiller:
                 raise chunk.damage(error, prepared.offsets, feed.cache.folder) from None
             finally:
                 renderers.give_back(renderer)
-        else:
+        elif not direct:
             clips[:] = clips_in(data, recipe)
         feed.name_decoder(renderer.decoder if prepared.plan else "software")
         return [
@@ -300,6 +316,7 @@ class _CacheFiller:
 
     def close(self) -> None:
         if self._helper:
+            self._helper.unmap_blocks()
             self._pools.helpers.give_back(self._helper)
 
     def _info(self, video: Entry, facts: ClipFacts, recipe: Recipe) -> ClipInfo:

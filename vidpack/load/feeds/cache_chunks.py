@@ -94,8 +94,10 @@ class Preparer:
         )
         self._back_ends: dict[Recipe, GpuPlanner | CpuJpegRenderer] = {}
 
-    def prepare(self, chunk: Chunk) -> tuple[Prepared, NDArray[np.uint8]]:
-        """The bytes are valid until the next call."""
+    def prepare(
+        self, chunk: Chunk, into: NDArray[Any] | None = None
+    ) -> tuple[Prepared, NDArray[np.uint8]]:
+        """The bytes are valid until the next call. With `into`, the clips go there instead."""
         rows = [
             self._sampled(*each, chunk.draws)
             for each in zip(chunk.videos, chunk.picks, strict=True)
@@ -120,8 +122,9 @@ class Preparer:
             if isinstance(back_end, GpuPlanner):
                 plan, affines = back_end.plan(data, clips)
             else:
-                out = self._out(len(clips) * clip_bytes(chunk.recipe))
-                affines = back_end.render(data, clips, clips_in(out, chunk.recipe))
+                out = self._out(len(clips) * clip_bytes(chunk.recipe) if into is None else 0)
+                into = clips_in(out, chunk.recipe) if into is None else into
+                affines = back_end.render(data, clips, into)
                 plan, data = None, out
         except JpegError as error:
             raise chunk.damage(error, offsets, self._files.folder) from None

@@ -1,6 +1,8 @@
 """Helper processes, which prepare a cache's chunks where Python's lock would limit threads."""
 
+import contextlib
 import os
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,8 +11,9 @@ from vidpack.children import Channel, start_process
 from vidpack.dataset.cache.reader import CacheFiles
 from vidpack.dataset.ledger import Entry
 from vidpack.errors import PeerGone, VidpackError
-from vidpack.load.feeds.cache_chunks import Chunk, Prepared, Preparer
+from vidpack.load.feeds.cache_chunks import Chunk, Prepared, Preparer, clips_in
 from vidpack.load.feeds.cache_samples import ForgottenError, SampleMemo, has_long_footage
+from vidpack.load.shared_blocks import BlockPart, SharedBlock, find_block, map_block
 from vidpack.load.shared_bytes import SharedBytes
 
 
@@ -31,21 +34,44 @@ class HelperProcess:
         self._unsent = [(samples, lent, for_gpu, self._bytes.descriptor)]
         self._met: set[int] = set()
         """The ids of the videos whose long footage it has been sent."""
+        self._mapped: set[int] = set()
+        """The numbers of the shared blocks that it has been sent."""
 
-    def prepare(self, chunk: Chunk) -> tuple[Prepared, NDArray[np.uint8]]:
+    def prepare(
+        self, chunk: Chunk, into: NDArray[Any] | None = None
+    ) -> tuple[Prepared, NDArray[np.uint8]]:
+        """As `Preparer.prepare`."""
+        shared = None if into is None else find_block(into)
         try:
-            return self._ask(chunk)
+            prepared, data = self._ask(chunk, shared)
         except ForgottenError:
             self._met.difference_update(each.id for each in chunk.videos)
-            return self._ask(chunk)
+            prepared, data = self._ask(chunk, shared)
+        if into is not None and not shared:
+            into[:] = clips_in(data, chunk.recipe)
+        return prepared, data
 
-    def _ask(self, chunk: Chunk) -> tuple[Prepared, NDArray[np.uint8]]:
+    def unmap_blocks(self) -> None:
+        """Call it when an epoch ends, or the process would keep the memory of its batches."""
+        if self._mapped:
+            self._mapped.clear()
+            with contextlib.suppress(PeerGone):
+                self._channel.send((None, None))
+
+    def _ask(
+        self, chunk: Chunk, shared: tuple[SharedBlock, BlockPart] | None
+    ) -> tuple[Prepared, NDArray[np.uint8]]:
         videos = list(map(self._shortened, chunk.videos))
         self._met.update(each.id for each in chunk.videos if has_long_footage(each))
+        block, part = shared or (None, None)
+        descriptors = []
+        if block is not None and block.number not in self._mapped:
+            self._mapped.add(block.number)
+            descriptors.append(block.descriptor)
         try:
             while self._unsent:
                 self._channel.send(self._unsent.pop())
-            self._channel.send(chunk._replace(videos=videos))
+            self._channel.send((chunk._replace(videos=videos), part), descriptors)
             answer: tuple[Prepared, int] | Exception = self._channel.receive()
         except PeerGone:
             raise VidpackError(
@@ -71,11 +97,23 @@ class HelperProcess:
 def _serve(loader: Channel) -> None:
     samples, lent, for_gpu, descriptor = loader.receive()
     preparer = Preparer(samples, CacheFiles(*lent), for_gpu, SharedBytes(descriptor))
-    while True:
-        chunk = loader.receive()
+    blocks: dict[int, NDArray[np.uint8]] = {}
+
+    def answer(chunk: Chunk, part: BlockPart | None) -> tuple[Prepared, int] | Exception:
+        into = None
         try:
-            prepared, data = preparer.prepare(chunk)
+            if part:
+                if loader.descriptors:
+                    blocks[part.number] = map_block(loader.descriptors[0], part.offset)
+                into = clips_in(blocks[part.number][part.offset :][: part.nbytes], chunk.recipe)
+            prepared, data = preparer.prepare(chunk, into)
         except Exception as error:
-            loader.send(error)
+            return error
+        return prepared, len(data)
+
+    while True:
+        chunk, part = loader.receive()
+        if chunk is None:
+            blocks.clear()
         else:
-            loader.send((prepared, len(data)))
+            loader.send(answer(chunk, part))

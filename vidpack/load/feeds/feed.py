@@ -47,6 +47,8 @@ class Work(NamedTuple):
     threads: int
     early_threads: int = 0
     """Further threads, whose fillers have much to do before they need the batch's memory."""
+    shares_memory: bool = False
+    """Whether other processes render into the batches. Early threads then need the memory too."""
     interrupt: Callable[[], None] = lambda: None
     """Wakes fillers that are waiting for rows. It is called at the end, however that comes."""
     abandon: Callable[[], object] = lambda: None
