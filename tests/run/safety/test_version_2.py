@@ -36,6 +36,16 @@ def test_it_stands_for_its_videos(old):
     assert batch.info[2].affine[0].tolist() == [[0.5, 0, -4.25], [0, 0.5, -2.25]]
 
 
+def test_training_resumes_from_a_state_that_its_release_saved(old):
+    recipe = {"seq": 1, "stride": 2, "size": "12x16"}
+    loader = vidpack.loader(old.out, batch=2, shuffle=True, device="cpu", **recipe)
+    identity = {"data": "5c84b732b6e56083", "settings": "17e8f706c07edcb7"}
+    loader.load_state_dict({"epoch": 3, "position": 2, **identity})
+    (batch,) = loader
+    rest = [(each.path, each.frames.item()) for each in batch.info]
+    assert rest == [("cat/a.mp4", 0), ("dog/c.mp4", 1)]
+
+
 def test_shards_open_grow_and_shrink(tmp_path, decoded):
     old = Project(tmp_path, "sharded")
     shutil.copytree(FIXTURES / "version-1/videos", old.videos, copy_function=shutil.copyfile)

@@ -113,10 +113,12 @@ class CacheFeed(Feed):
             self._ends.append(ends)
             findings.append((video.path, found))
         tell(remarks_on_all(findings, strict=self._is_strict), Listener().warn)
+        # Switches that are off are left out, so that a new one leaves old states valid.
+        stored = {name: value for name, value in self.cache.recipe.items() if value is not False}
         return Catalogue(
             [video.path for video in self.videos],
             map(sum, self._counts),
-            [dict(self.cache.recipe), *(f"{v.fingerprint}{v.segments}" for v in self.videos)],
+            [stored, *(f"{v.fingerprint}{v.segments}" for v in self.videos)],
             buckets_of(self.recipe, self._counts, map(self._shapes, self.videos, self._counts)),
         )
 
