@@ -1,15 +1,19 @@
 """A cache's helper processes render straight into batches that lie in shared memory."""
 
+import contextlib
+import functools
 import os
+import shutil
+import socket
 import time
+import warnings
 from pathlib import Path
 
-import numpy as np
 import pytest
 
 import vidpack
 from tests.load.support import AUGMENT, keys_of
-from tests.load.test_lifetime import address, allocated, children
+from tests.load.test_lifetime import allocated, children
 from vidpack.load.memory import BatchMemory
 from vidpack.load.shared_blocks import find_block
 
@@ -54,22 +58,59 @@ def test_helpers_let_go_of_an_epoch_s_memory(cache, with_helpers):
     assert helper in children()
 
 
-@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
-def test_a_batch_that_a_fork_holds_is_not_overwritten():
-    memory = BatchMemory((4,), "uint8", 1, None, is_shared=True)
-    place = address(allocated(memory, 1).array)
-    held = allocated(memory, 1).array
-    assert address(held) == place
-    held[:] = 1
-    waiting, done = os.pipe()
-    if not (child := os.fork()):
-        os.close(done)
-        os.read(waiting, 1)
-        os._exit(int(np.any(held != 1)))
-    del held
-    try:
-        allocated(memory, 1).array[:] = 2
-    finally:
-        os.close(done)
-        os.close(waiting)
+@contextlib.contextmanager
+def forked(first=lambda: None, last=lambda: True):
+    """The new process calls `first` before the block, and `last`, which must be true, after it."""
+    ours, theirs = socket.socketpair()
+    with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+        child = os.fork()
+    if not child:
+        try:
+            ours.close()
+            first()
+            theirs.send(b"+")
+            theirs.recv(1)
+            os._exit(0 if last() else 1)
+        finally:
+            os._exit(2)
+    theirs.close()
+    with ours:
+        ours.recv(1)
+        yield
     assert os.waitpid(child, 0)[1] == 0
+
+
+def test_after_a_fork_each_process_has_its_own_copy_of_a_batch():
+    held = allocated(BatchMemory((3, 5000), "uint8", 1, None, is_shared=True), 1).array[0]
+    assert find_block(held)
+    held[:] = 1
+    with forked(lambda: held[0].fill(2), lambda: (held.T == [2, 1, 1]).all()):
+        held[2] = 3
+        assert (held.T == [1, 1, 3]).all()
+    with forked(last=lambda: (held.T == [1, 1, 3]).all()):
+        held[1] = 4
+    assert (held.T == [1, 4, 3]).all()
+
+
+def test_a_batch_that_a_fork_holds_is_not_used_again():
+    memory = BatchMemory((4,), "uint8", 1, None, is_shared=True)
+    number = find_block(allocated(memory, 1).array)[1].number
+    held = allocated(memory, 1).array
+    assert find_block(held)[1].number == number
+    with forked():
+        del held
+        assert find_block(allocated(memory, 1).array)[1].number != number
+
+
+def test_forks_and_writes_during_an_epoch_change_no_later_batch(cache, from_threads, with_helpers):
+    keys = []
+    for batch in vidpack.loader(cache, 2, **OPTIONS):
+        with forked(functools.partial(batch.clips.fill, 7)):
+            keys += keys_of([batch])
+            batch.clips.fill(9)
+    assert keys == from_threads
+
+
+def test_a_mix_has_private_batches(cache, with_helpers, tmp_path):
+    inputs = {"a": cache, "b": shutil.copytree(cache, tmp_path / "other.frames")}
+    assert not find_block(next(iter(vidpack.loader(inputs, 2, **OPTIONS))).clips)

@@ -1,50 +1,72 @@
 """Memory for batches that helper processes render into, which saves copying each clip."""
 
+import ctypes
 import itertools
 import mmap
 import os
+import threading
 import weakref
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+_MAP_FIXED = 0x10
+_mmap = ctypes.CDLL(None, use_errno=True).mmap
+_mmap.restype = ctypes.c_void_p
+_mmap.argtypes = [ctypes.c_void_p, ctypes.c_size_t, *[ctypes.c_int] * 3, ctypes.c_long]
+
 _numbers = itertools.count()
-_fork_marks: list[object] = [object()]
-
-
-def _mark_fork() -> None:
-    _fork_marks[0] = object()
-
-
-# Another thread may make a block between the first of these calls and the fork.
-os.register_at_fork(before=_mark_fork, after_in_parent=_mark_fork)
+_still_shared: "weakref.WeakSet[SharedBlock]" = weakref.WeakSet()
+_no_fork = threading.RLock()
 
 
 class SharedBlock(mmap.mmap):
-    """Its `descriptor` lets another process map it, and is closed when the block is dropped."""
+    """Its `descriptor` lets another process map it, and is closed when the block is dropped.
+
+    A fork makes it copy-on-write, like any other memory. What the helpers write then shows only in
+    pages that this process has not written, so it must write nothing until the batch is complete.
+    """
 
     descriptor: int
     number: int
-    _fork_mark: object
+    address: int
 
     @classmethod
     def of_size(cls, count: int) -> "SharedBlock":
-        mark, descriptor = _fork_marks[0], os.memfd_create("vidpack-batch")
+        descriptor = os.memfd_create("vidpack-batch")
         try:
             os.ftruncate(descriptor, count)
             block = cls(descriptor, count)
         except BaseException:
             os.close(descriptor)
             raise
-        block.descriptor, block.number, block._fork_mark = descriptor, next(_numbers), mark
+        block.descriptor, block.number = descriptor, next(_numbers)
+        block.address = np.frombuffer(block, np.uint8).ctypes.data
         weakref.finalize(block, os.close, descriptor).atexit = False
+        with _no_fork:
+            _still_shared.add(block)
         return block
 
     @property
     def is_inherited(self) -> bool:
-        """Whether a fork has it too. That one may be holding the batch that is in it."""
-        return self._fork_mark is not _fork_marks[0]
+        """If so, it must take no further batch: a fork may be holding the one that is in it."""
+        return self not in _still_shared
+
+
+def _make_blocks_private() -> None:
+    """Each is remapped only once, as doing so again would lose what was written since."""
+    _no_fork.acquire()
+    for block in list(_still_shared):
+        _still_shared.remove(block)
+        access, flags = mmap.PROT_READ | mmap.PROT_WRITE, mmap.MAP_PRIVATE | _MAP_FIXED
+        if _mmap(block.address, len(block), access, flags, block.descriptor, 0) != block.address:
+            raise OSError(ctypes.get_errno(), "a batch's memory can't be made private")
+
+
+os.register_at_fork(
+    before=_make_blocks_private, after_in_parent=_no_fork.release, after_in_child=_no_fork.release
+)
 
 
 class BlockPart(NamedTuple):
@@ -60,8 +82,7 @@ def find_block(array: NDArray[Any]) -> tuple[SharedBlock, BlockPart] | None:
         owner = owner.base if isinstance(owner, np.ndarray) else owner.obj
     if not isinstance(owner, SharedBlock):
         return None
-    offset = array.ctypes.data - np.frombuffer(owner, np.uint8).ctypes.data
-    return owner, BlockPart(owner.number, offset, array.nbytes)
+    return owner, BlockPart(owner.number, array.ctypes.data - owner.address, array.nbytes)
 
 
 def map_block(descriptor: int, first: int) -> NDArray[np.uint8]:

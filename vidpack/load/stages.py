@@ -48,6 +48,7 @@ def load_batches(
     """
     if not work.batch_size:
         return
+    work = work._replace(open_filler=work.open_sharing_filler or work.open_filler)
     finisher = Finisher(feed.recipe, feed.classes, work.draws, bfloat16=bfloat16)
     pace = _Pace(work, feed.recipe)
     memory, pixels = _memory_and_stage(finisher, feed.machine, work, pace.pause)
@@ -99,7 +100,7 @@ def _memory_and_stage(
     if not recipe.has_one_shape:
         return ShapedMemory(gpu), ShapeStage(finisher, machine, pause)
     stage = PixelStage(finisher, machine, batch, pause) if finisher.changes_pixels else None
-    shape, is_shared = clip_shape(recipe), work.shares_memory
+    shape, is_shared = clip_shape(recipe), bool(work.open_sharing_filler)
     memory = BatchMemory(
         shape, recipe.dtype, batch, gpu, is_private=bool(stage), is_shared=is_shared
     )
@@ -133,7 +134,7 @@ class _Pace:
         """The batches that have memory."""
         self.unallocated = -(-work.early_threads // chunks)
         """The further batches that are started, and have no memory yet."""
-        if work.shares_memory:
+        if work.open_sharing_filler:
             self.allocated, self.unallocated = self.allocated + self.unallocated, 0
         chunks_started = (self.allocated + self.unallocated) * chunks
         self.threads = min(threads + work.early_threads, chunks_started)

@@ -143,18 +143,17 @@ class CacheFeed(Feed):
         # The crops and views of a clip share its pictures, which one chunk decodes only once.
         alike = share.draws.views * (1 if share.is_shuffled else recipe.crops)
         is_long = rows >= helpers * share.batch_size * _FEWEST_BATCHES_A_HELPER_TO_SHARE
-        is_direct = gpu is None and (not helpers or (is_long and recipe.has_one_shape))
+        may_share = gpu is None and helpers > 0 and is_long and recipe.has_one_shape
+        filler = functools.partial(_CacheFiller, self, pools, has_helper=helpers > 0)
         yield Work(
             share.batches(),
             share.batch_size,
             share.draws,
-            functools.partial(
-                _CacheFiller, self, pools, has_helper=helpers > 0, is_direct=is_direct
-            ),
+            functools.partial(filler, is_direct=gpu is None and not helpers),
             most_chunk_rows=max(frames_a_chunk // recipe.seq, alike),
             threads=workers,
             early_threads=max(helpers - workers, 0),
-            shares_memory=is_direct and helpers > 0,
+            open_sharing_filler=functools.partial(filler, is_direct=True) if may_share else None,
             abandon=pools.close,
             # On the CPU, starting afresh costs little beside the work itself.
             may_go_on=gpu is not None and recipe.has_one_shape,

@@ -47,8 +47,11 @@ class Work(NamedTuple):
     threads: int
     early_threads: int = 0
     """Further threads, whose fillers have much to do before they need the batch's memory."""
-    shares_memory: bool = False
-    """Whether other processes render into the batches. Early threads then need the memory too."""
+    open_sharing_filler: Callable[[Recipe], Filler] | None = None
+    """If given, it replaces `open_filler`, and other processes render straight into the batches.
+
+    Early threads then need the memory too. A mix ignores it, as it writes to its batches itself.
+    """
     interrupt: Callable[[], None] = lambda: None
     """Wakes fillers that are waiting for rows. It is called at the end, however that comes."""
     abandon: Callable[[], object] = lambda: None

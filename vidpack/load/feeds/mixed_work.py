@@ -48,7 +48,6 @@ class MixedWork:
             most_chunk_rows=share.batch_size,
             threads=_THREADS,
             early_threads=1 + threads // max(share.batch_size, 1),
-            shares_memory=any(work.shares_memory for work in self._works),
             interrupt=self._stop,
             abandon=self._abandon,
         )
