@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import os
+import resource
 import shutil
 import socket
 import time
@@ -42,6 +43,24 @@ def test_kept_batches_are_right_in_shared_and_in_private_memory(
     assert len(batches) > 2
     assert [n for n in numbers if find_block(batches[n].clips)] == numbers[shared]
     assert keys_of(batches) == from_threads
+
+
+@contextlib.contextmanager
+def limited(kind, value):
+    before = resource.getrlimit(kind)
+    resource.setrlimit(kind, (value, before[1]))
+    try:
+        yield
+    finally:
+        resource.setrlimit(kind, before)
+
+
+def test_a_batch_may_be_larger_than_the_limit_on_a_file_s_size():
+    memory = BatchMemory((5000,), "uint8", 1, None, is_shared=True)
+    with limited(resource.RLIMIT_FSIZE, 4096):
+        clips = allocated(memory, 1).array
+    assert clips.shape == (1, 5000)
+    assert not find_block(clips)
 
 
 def test_helpers_let_go_of_an_epoch_s_memory(cache, with_helpers):

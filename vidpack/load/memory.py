@@ -129,7 +129,9 @@ class BatchMemory:
 
     def _new_host_block(self) -> Any:
         if self._is_shared and next(self._host_blocks) < _MOST_SHARED_BLOCKS:
-            return SharedBlock.of_size(self._bytes)
+            # Limits on open files and on a file's size apply to shared memory too.
+            with contextlib.suppress(OSError):
+                return SharedBlock.of_size(self._bytes)
         return np.empty(self._bytes, np.uint8)
 
     def _reuse(self, block: Any, after: object) -> None:
