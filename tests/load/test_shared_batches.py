@@ -63,6 +63,17 @@ def test_a_batch_may_be_larger_than_the_limit_on_a_file_s_size():
     assert not find_block(clips)
 
 
+@pytest.mark.parametrize(("allowed", "most"), [(1024, 48), (256, 16)])
+def test_batches_kept_from_many_epochs_hold_few_descriptors(allowed, most):
+    before = len(os.listdir("/proc/self/fd"))
+    with limited(resource.RLIMIT_NOFILE, allowed):
+        epochs = (BatchMemory((4,), "uint8", 1, None, is_shared=True) for _ in range(40))
+        kept = [allocated(memory, 1) for memory in epochs]
+    assert len(os.listdir("/proc/self/fd")) - before <= most
+    kept.clear()
+    assert find_block(allocated(BatchMemory((4,), "uint8", 1, None, is_shared=True), 1).array)
+
+
 def test_helpers_let_go_of_an_epoch_s_memory(cache, with_helpers):
     others, loader = set(children()), vidpack.loader(cache, 2, **OPTIONS)
     next(batches := iter(loader))

@@ -14,11 +14,11 @@ from numpy.typing import DTypeLike
 from vidpack.errors import DeviceError
 from vidpack.executors import devices
 from vidpack.load.buffer import BatchBuffer, SeparateClips, StackedClips
-from vidpack.load.shared_blocks import SharedBlock
+from vidpack.load.shared_blocks import SharedBlock, has_room_for_block
 from vidpack.transform.context import on_gpu
 from vidpack.transform.cuda import import_cupy
 
-# Each takes two descriptors, and helpers keep it until the epoch ends. Further blocks are private.
+# Helpers keep each of an epoch's shared blocks until it ends. Further blocks are private.
 _MOST_SHARED_BLOCKS = 12
 
 
@@ -128,7 +128,7 @@ class BatchMemory:
         self._free = deque()
 
     def _new_host_block(self) -> Any:
-        if self._is_shared and next(self._host_blocks) < _MOST_SHARED_BLOCKS:
+        if self._is_shared and has_room_for_block() and next(self._host_blocks) < _MOST_SHARED_BLOCKS:
             # Limits on open files and on a file's size apply to shared memory too.
             with contextlib.suppress(OSError):
                 return SharedBlock.of_size(self._bytes)

@@ -4,6 +4,7 @@ import ctypes
 import itertools
 import mmap
 import os
+import resource
 import threading
 import weakref
 from typing import Any, NamedTuple
@@ -16,7 +17,11 @@ _mmap = ctypes.CDLL(None, use_errno=True).mmap
 _mmap.restype = ctypes.c_void_p
 _mmap.argtypes = [ctypes.c_void_p, ctypes.c_size_t, *[ctypes.c_int] * 3, ctypes.c_long]
 
+# Each block has two descriptors open for as long as its batch is kept, even after its epoch.
+_MOST_BLOCKS, _ALLOWED_DESCRIPTORS_A_BLOCK = 24, 32
+
 _numbers = itertools.count()
+_blocks: "weakref.WeakSet[SharedBlock]" = weakref.WeakSet()
 _still_shared: "weakref.WeakSet[SharedBlock]" = weakref.WeakSet()
 _no_fork = threading.RLock()
 
@@ -45,6 +50,7 @@ class SharedBlock(mmap.mmap):
         block.address = np.frombuffer(block, np.uint8).ctypes.data
         weakref.finalize(block, os.close, descriptor).atexit = False
         with _no_fork:
+            _blocks.add(block)
             _still_shared.add(block)
         return block
 
@@ -52,6 +58,11 @@ class SharedBlock(mmap.mmap):
     def is_inherited(self) -> bool:
         """If so, it must take no further batch: a fork may be holding the one that is in it."""
         return self not in _still_shared
+
+
+def has_room_for_block() -> bool:
+    allowed = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
+    return len(_blocks) < min(_MOST_BLOCKS, allowed // _ALLOWED_DESCRIPTORS_A_BLOCK)
 
 
 def _make_blocks_private() -> None:
