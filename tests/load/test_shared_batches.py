@@ -16,7 +16,7 @@ import vidpack
 from tests.load.support import AUGMENT, keys_of
 from tests.load.test_lifetime import allocated, children
 from vidpack.load.memory import BatchMemory
-from vidpack.load.shared_blocks import find_block
+from vidpack.load.shared_blocks import find_block, hand_over, map_block
 
 OPTIONS = {"seq": 4, "size": 9, "augment": AUGMENT, "device": "cpu", "workers": 1}
 
@@ -113,6 +113,7 @@ def forked(first=lambda: None, last=lambda: True):
 def test_after_a_fork_each_process_has_its_own_copy_of_a_batch():
     held = allocated(BatchMemory((3, 5000), "uint8", 1, None, is_shared=True), 1).array[0]
     assert find_block(held)
+    hand_over(held)
     held[:] = 1
     with forked(lambda: held[0].fill(2), lambda: (held.T == [2, 1, 1]).all()):
         held[2] = 3
@@ -127,9 +128,28 @@ def test_a_batch_that_a_fork_holds_is_not_used_again():
     number = find_block(allocated(memory, 1).array)[1].number
     held = allocated(memory, 1).array
     assert find_block(held)[1].number == number
+    hand_over(held)
     with forked():
         del held
         assert find_block(allocated(memory, 1).array)[1].number != number
+
+
+def test_a_fork_leaves_an_unfinished_batch_shared():
+    """After `mlockall`, a private mapping is copied at once, so it would miss later rows."""
+    memory = BatchMemory((4,), "uint8", 1, None, is_shared=True)
+    hand_over(allocated(memory, 1).array)
+    unfinished = allocated(memory, 1).array
+    in_helper = map_block(os.dup(find_block(unfinished)[0].descriptor), 0)
+
+    def is_refused():
+        with pytest.raises(vidpack.UsageError, match="forked process"):
+            hand_over(unfinished)
+        return True
+
+    with forked(last=is_refused):
+        unfinished[0, :2] = 1
+        in_helper[2:] = 2
+    assert unfinished.tolist() == [[1, 1, 2, 2]]
 
 
 def test_forks_and_writes_during_an_epoch_change_no_later_batch(cache, from_threads, with_helpers):

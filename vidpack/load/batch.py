@@ -8,6 +8,7 @@ import numpy as np
 
 from vidpack.dataset.clip_info import ClipInfo
 from vidpack.load.buffer import BatchBuffer
+from vidpack.load.shared_blocks import hand_over
 from vidpack.recipe.draws import Draws
 from vidpack.run.report import ClipBatch
 from vidpack.transform.context import on_gpu
@@ -52,7 +53,8 @@ def finish_batch(
     infos = [relabelled(row).info for row in rows]
     labels = np.array([info.label for info in infos])
     videos = np.array([row.video_id for row in rows], np.int64)
-    return ClipBatch(clips.filled(len(rows)), labels, infos, list(classes), videos)
+    hand_over(filled := clips.filled(len(rows)))
+    return ClipBatch(filled, labels, infos, list(classes), videos)
 
 
 def join_batches(batches: list[ClipBatch], gpu: int | None) -> ClipBatch:

@@ -106,9 +106,7 @@ class BatchMemory:
         except IndexError:
             used = None
         if self._gpu is None:
-            is_usable = used is not None and not (
-                isinstance(used, SharedBlock) and used.is_inherited
-            )
+            is_usable = used.take_back() if isinstance(used, SharedBlock) else used is not None
             block = used if is_usable else self._new_host_block()
             # `flat` wraps a memoryview, so every view of it keeps `flat` itself alive.
             flat = np.frombuffer(memoryview(block), dtype, math.prod(shape))
@@ -128,7 +126,11 @@ class BatchMemory:
         self._free = deque()
 
     def _new_host_block(self) -> Any:
-        if self._is_shared and has_room_for_block() and next(self._host_blocks) < _MOST_SHARED_BLOCKS:
+        if (
+            self._is_shared
+            and has_room_for_block()
+            and next(self._host_blocks) < _MOST_SHARED_BLOCKS
+        ):
             # Limits on open files and on a file's size apply to shared memory too.
             with contextlib.suppress(OSError):
                 return SharedBlock.of_size(self._bytes)

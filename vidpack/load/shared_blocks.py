@@ -12,6 +12,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from vidpack.errors import UsageError
+
 _MAP_FIXED = 0x10
 _mmap = ctypes.CDLL(None, use_errno=True).mmap
 _mmap.restype = ctypes.c_void_p
@@ -22,20 +24,22 @@ _MOST_BLOCKS, _ALLOWED_DESCRIPTORS_A_BLOCK = 24, 32
 
 _numbers = itertools.count()
 _blocks: "weakref.WeakSet[SharedBlock]" = weakref.WeakSet()
-_still_shared: "weakref.WeakSet[SharedBlock]" = weakref.WeakSet()
+_handed_over: "weakref.WeakSet[SharedBlock]" = weakref.WeakSet()
 _no_fork = threading.RLock()
 
 
 class SharedBlock(mmap.mmap):
     """Its `descriptor` lets another process map it, and is closed when the block is dropped.
 
-    A fork makes it copy-on-write, like any other memory. What the helpers write then shows only in
-    pages that this process has not written, so it must write nothing until the batch is complete.
+    Once its batch has been handed over, a fork makes it copy-on-write, like any other memory.
+    Until then it stays shared, or this process might miss what the helpers write.
     """
 
     descriptor: int
     number: int
     address: int
+    pid: int
+    is_private = False
 
     @classmethod
     def of_size(cls, count: int) -> "SharedBlock":
@@ -46,18 +50,17 @@ class SharedBlock(mmap.mmap):
         except BaseException:
             os.close(descriptor)
             raise
-        block.descriptor, block.number = descriptor, next(_numbers)
+        block.descriptor, block.number, block.pid = descriptor, next(_numbers), os.getpid()
         block.address = np.frombuffer(block, np.uint8).ctypes.data
         weakref.finalize(block, os.close, descriptor).atexit = False
-        with _no_fork:
-            _blocks.add(block)
-            _still_shared.add(block)
+        _blocks.add(block)
         return block
 
-    @property
-    def is_inherited(self) -> bool:
-        """If so, it must take no further batch: a fork may be holding the one that is in it."""
-        return self not in _still_shared
+    def take_back(self) -> bool:
+        """Returns whether it may take a further batch. Not so if a fork may hold its last one."""
+        with _no_fork:
+            _handed_over.discard(self)
+            return not self.is_private
 
 
 def has_room_for_block() -> bool:
@@ -68,8 +71,9 @@ def has_room_for_block() -> bool:
 def _make_blocks_private() -> None:
     """Each is remapped only once, as doing so again would lose what was written since."""
     _no_fork.acquire()
-    for block in list(_still_shared):
-        _still_shared.remove(block)
+    for block in list(_handed_over):
+        _handed_over.remove(block)
+        block.is_private = True
         access, flags = mmap.PROT_READ | mmap.PROT_WRITE, mmap.MAP_PRIVATE | _MAP_FIXED
         if _mmap(block.address, len(block), access, flags, block.descriptor, 0) != block.address:
             raise OSError(ctypes.get_errno(), "a batch's memory can't be made private")
@@ -94,6 +98,15 @@ def find_block(array: NDArray[Any]) -> tuple[SharedBlock, BlockPart] | None:
     if not isinstance(owner, SharedBlock):
         return None
     return owner, BlockPart(owner.number, array.ctypes.data - owner.address, array.nbytes)
+
+
+def hand_over(clips: Any) -> None:
+    """Call it when a batch is complete, before the caller gets it."""
+    if found := find_block(clips):
+        if found[0].pid != os.getpid():
+            raise UsageError("an epoch can't go on in a forked process: start a new one there")
+        with _no_fork:
+            _handed_over.add(found[0])
 
 
 def map_block(descriptor: int, first: int) -> NDArray[np.uint8]:

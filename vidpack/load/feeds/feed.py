@@ -50,7 +50,7 @@ class Work(NamedTuple):
     open_sharing_filler: Callable[[Recipe], Filler] | None = None
     """If given, it replaces `open_filler`, and other processes render straight into the batches.
 
-    Early threads then need the memory too. A mix ignores it, as it writes to its batches itself.
+    Early threads then need the memory too. A mix ignores it.
     """
     interrupt: Callable[[], None] = lambda: None
     """Wakes fillers that are waiting for rows. It is called at the end, however that comes."""
