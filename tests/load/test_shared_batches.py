@@ -161,6 +161,20 @@ def test_forks_and_writes_during_an_epoch_change_no_later_batch(cache, from_thre
     assert keys == from_threads
 
 
+def test_helpers_let_go_of_a_batch_that_a_fork_has_ended(cache, with_helpers):
+    others, batches = set(children()), iter(vidpack.loader(cache, 1, **OPTIONS))
+    first = next(batches)
+    (helper,) = set(children()) - others
+    inode = str(os.fstat(find_block(first.clips)[0].descriptor).st_ino)
+    maps = Path(f"/proc/{helper}/maps")
+    assert inode in maps.read_text().split()
+    with forked():
+        del first
+    for _ in range(8):
+        next(batches)
+    assert inode not in maps.read_text().split()
+
+
 def test_a_mix_has_private_batches(cache, with_helpers, tmp_path):
     inputs = {"a": cache, "b": shutil.copytree(cache, tmp_path / "other.frames")}
     assert not find_block(next(iter(vidpack.loader(inputs, 2, **OPTIONS))).clips)

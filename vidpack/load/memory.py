@@ -18,7 +18,7 @@ from vidpack.load.shared_blocks import SharedBlock, has_room_for_block
 from vidpack.transform.context import on_gpu
 from vidpack.transform.cuda import import_cupy
 
-# Helpers keep each of an epoch's shared blocks until it ends. Further blocks are private.
+# Every helper must map each of an epoch's shared blocks. Further blocks are private.
 _MOST_SHARED_BLOCKS = 12
 
 

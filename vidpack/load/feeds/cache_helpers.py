@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import weakref
 from typing import Any
 
 import numpy as np
@@ -34,8 +35,8 @@ class HelperProcess:
         self._unsent = [(samples, lent, for_gpu, self._bytes.descriptor)]
         self._met: set[int] = set()
         """The ids of the videos whose long footage it has been sent."""
-        self._mapped: set[int] = set()
-        """The numbers of the shared blocks that it has been sent."""
+        self._mapped: dict[int, weakref.ref[SharedBlock]] = {}
+        """The shared blocks that it has been sent, by number."""
 
     def prepare(
         self, chunk: Chunk, into: NDArray[Any] | None = None
@@ -65,8 +66,11 @@ class HelperProcess:
         self._met.update(each.id for each in chunk.videos if has_long_footage(each))
         block, part = shared or (None, None)
         descriptors = []
+        # A fork ends a block's reuse, and the process must not keep that memory alive.
+        if any(each() is None for each in self._mapped.values()):
+            self.unmap_blocks()
         if block is not None and block.number not in self._mapped:
-            self._mapped.add(block.number)
+            self._mapped[block.number] = weakref.ref(block)
             descriptors.append(block.descriptor)
         try:
             while self._unsent:
