@@ -3,11 +3,13 @@
 import contextlib
 import re
 import threading
+import time
 from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 
 _INTERVAL_SECONDS = 0.1
+_SETTLING_SECONDS = 2
 
 
 class PeakMemory:
@@ -16,7 +18,7 @@ class PeakMemory:
     def __init__(self) -> None:
         self.host_bytes = 0
         self.gpu_bytes: int | None = None
-        self._gpu_before = gpu_bytes_in_use()
+        self._gpu_before = _settled_gpu_bytes()
 
     @contextlib.contextmanager
     def watch(self, pid: int) -> Iterator[None]:
@@ -48,6 +50,17 @@ def gpu_bytes_in_use() -> int | None:
         return sum(pynvml.nvmlDeviceGetMemoryInfo(card).used for card in cards)
     except pynvml.NVMLError:
         return None
+
+
+def _settled_gpu_bytes() -> int | None:
+    """The driver frees the last run's memory only some time after that run has ended."""
+    in_use = gpu_bytes_in_use()
+    while in_use:
+        time.sleep(_SETTLING_SECONDS)
+        before, in_use = in_use, gpu_bytes_in_use()
+        if in_use is None or in_use >= before:
+            break
+    return in_use
 
 
 def _family(root: int) -> list[int]:
