@@ -103,3 +103,15 @@ def test_a_training_list_that_is_not_the_lists_twin_settles_nothing(read_bare, t
 
 def test_a_training_list_needs_no_numbers(read_bare):
     assert read_bare("train.txt") == [0, 1]
+
+
+@pytest.mark.parametrize(
+    ("name", "known", "expected"),
+    [("mine.txt", [], [0, 1]), ("testlist01.txt", ["Diving", "Biking"], [1, 0])],
+    ids=["of no split", "of an existing dataset"],
+)
+def test_other_lists_without_numbers_get_ids_and_a_warning(label, name, known, expected):
+    paths = [video("Biking"), video("Diving")]
+    result = label("\n".join(paths), paths, name, known_classes=known)
+    assert [ids(result)[path][0][0] for path in paths] == expected
+    assert any("its ids may differ from the training list's" in each for each in result.warnings)
